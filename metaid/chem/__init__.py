@@ -1,0 +1,1 @@
+"""Elements, formulas, adducts, isotope patterns and standardised structures."""

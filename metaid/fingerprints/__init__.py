@@ -1,0 +1,1 @@
+"""Molecular fingerprints: their bits, and a model's vocabulary of them."""

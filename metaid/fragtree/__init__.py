@@ -1,0 +1,1 @@
+"""Fragmentation trees: peak cleaning, decomposition, scoring and solving."""

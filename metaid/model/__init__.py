@@ -1,0 +1,1 @@
+"""What is learned from kernels: their weights, the SVMs and their calibration."""

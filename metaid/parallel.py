@@ -1,0 +1,86 @@
+"""Ordered, lazy parallel maps: threads for compiled code and BLAS, processes for RDKit and plain Python."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def count_jobs(jobs: int | None) -> int:
+    """The given number, or else the cores that this process may use."""
+    if jobs:
+        return jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allocated = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return min(cores, int(allocated)) if allocated.isdigit() else cores
+
+
+def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+    """A progress bar, on a terminal only."""
+    return tqdm(items, desc=label, total=total, disable=None, leave=False, delay=1, unit="block")
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None) -> Iterator[Result]:
+    """BLAS keeps to one thread in each call, so that results do not depend on the number of jobs."""
+    with threadpool_limits(1):
+        yield from _map(function, items, count_jobs(jobs), ThreadPoolExecutor)
+
+
+def map_processes(function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None) -> Iterator[Result]:
+    """The function, items and results must pickle. A worker that dies raises `BrokenProcessPool`."""
+    # Forking spares scripts that call the Python API a `__main__` guard.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    yield from _map(function, items, count_jobs(jobs), lambda n: ProcessPoolExecutor(n, context, _follow_parent))
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end when it ends, even if it is killed."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _map(
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int, start: Callable[[int], Executor]
+) -> Iterator[Result]:
+    """Holds only a few items and results at a time."""
+    iterator = iter(items)
+    first = list(islice(iterator, 2))
+    if jobs == 1 or len(first) < 2:
+        yield from map(function, chain(first, iterator))
+        return
+    pool = start(jobs)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in chain(first, iterator):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * jobs:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

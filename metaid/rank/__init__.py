@@ -1,0 +1,1 @@
+"""Candidate scores, the fragment model, their fusion and confidence."""

@@ -1,0 +1,1 @@
+"""One plain function for each command: paths and settings in, a file out."""

@@ -1,0 +1,1 @@
+"""Stage files: atomic writes, provenance, and tables in HDF5."""

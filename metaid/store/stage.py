@@ -1,0 +1,153 @@
+"""Stage files: what kind each is, what it was made from, and whether it is up to date."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from metaid import __version__
+from metaid.errors import InputError
+from metaid.store.atomic import atomic_path, refuse_overwrite
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+# What a file of each kind holds, and the command that makes one.
+KINDS = {
+    "spectra": ("parsed spectra", "metaid parse SPECTRA -o spectra.h5"),
+    "trees": ("fragmentation trees of queries", "metaid fragtree spectra.h5 -o trees.h5"),
+    "reference_trees": ("reference trees", "metaid fragtree library.h5 --reference -o trees.h5"),
+    "kernels": ("kernels of queries against a model", "metaid kernel trees.h5 --model default -o kernels.h5"),
+    "reference_kernels": ("all-against-all kernels", "metaid kernel trees.h5 -o kernels.h5 (on --reference trees)"),
+    "fingerprints": ("a library's fingerprints", "metaid fingerprint library.h5 -o fingerprints.h5"),
+    "database": ("a structure database", "metaid fingerprint STRUCTURES -o db.h5"),
+    "model": ("a model", "metaid train kernels.h5 fingerprints.h5 -o model.h5"),
+    "predictions": ("predicted substructures", "metaid predict kernels.h5 -o predictions.h5"),
+    "ranks": ("ranked candidates", "metaid rank predictions.h5 -o ranks.h5"),
+    "stats": ("biomarker statistics", "metaid stats METHOD TABLE -o FOLDER"),
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input of a stage."""
+
+    role: str
+    path: str
+    digest: str
+
+    @classmethod
+    def of(cls, role: str, path: Path) -> "Source":
+        """A stage file goes by the digest of its recipe; any other file or folder by that of its contents."""
+        digest = read_recipe(path).digest if is_stage_file(path) else _digest_contents(path)
+        return cls(role, str(path.absolute()), digest)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that a stage file's contents depend on."""
+
+    kind: str
+    parameters: Mapping[str, Any]
+    sources: Sequence[Source]
+    metaid_version: str = __version__
+
+    @property
+    def digest(self) -> str:
+        sources = [(source.role, source.digest) for source in self.sources]
+        text = json.dumps([self.kind, self.metaid_version, self.parameters, sources], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def source(self, role: str) -> Source | None:
+        return next((source for source in self.sources if source.role == role), None)
+
+
+def is_stage_file(path: Path) -> bool:
+    """Whether a file is HDF5, or named as if it were."""
+    return path.is_file() and (path.suffix.lower() in {".h5", ".hdf5"} or h5py.is_hdf5(path))
+
+
+def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
+    """Whether the output already follows this recipe, which is then reported. Call it before any work is done."""
+    refuse_overwrite(output, [Path(source.path) for source in recipe.sources])
+    if output.is_file() and output.stat().st_size and not is_stage_file(output):
+        raise InputError(f"{output} exists and is not a stage file. Remove it, or give a name that ends in .h5.")
+    try:
+        current = not force and read_recipe(output).digest == recipe.digest
+    except InputError:
+        return False
+    if current:
+        log.info("%s is up to date (--force redoes it).", output)
+        os.utime(output)  # or make would ask again on every run
+    return current
+
+
+@contextmanager
+def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
+    """A new stage file, which takes its name only when the block ends well."""
+    with atomic_path(output) as temporary, h5py.File(temporary, "w", locking=False) as file:
+        file.attrs["kind"] = recipe.kind
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["metaid_version"] = recipe.metaid_version
+        file.attrs["parameters"] = json.dumps(recipe.parameters)
+        file.attrs["sources"] = json.dumps([asdict(source) for source in recipe.sources])
+        yield file
+
+
+@contextmanager
+def open_stage(path: Path, *kinds: str) -> Iterator[h5py.File]:
+    """Open a stage file of one of the given kinds, or of any. Damage found while reading becomes an `InputError`."""
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a stage file." if path.is_dir() else f"{path} does not exist.")
+    wanted = KINDS[kinds[0]] if kinds else KINDS["spectra"]
+    if not is_stage_file(path):
+        raise InputError(f"{path} is not a stage file.\nRun first: {wanted[1]}")
+    try:
+        # Finished files never change, and locking fails on some cluster file systems.
+        with h5py.File(path, "r", locking=False) as file:
+            kind = file.attrs.get("kind")
+            if "format_version" not in file.attrs:
+                raise InputError(f"{path} is an HDF5 file that metaid did not write.\nRun first: {wanted[1]}")
+            if file.attrs["format_version"] > FORMAT_VERSION or kind not in KINDS:
+                raise InputError(f"{path} was written by metaid {file.attrs['metaid_version']}. Upgrade to read it.")
+            if kinds and kind not in kinds:
+                raise InputError(f"{path} holds {KINDS[kind][0]}, but this needs {wanted[0]}.\nRun first: {wanted[1]}")
+            yield file
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        if not _is_damage(error):
+            raise
+        raise InputError(f"{path} is damaged or cut short ({error}). Make it again with --force.") from error
+
+
+def read_recipe(path: Path, *kinds: str) -> Recipe:
+    with open_stage(path, *kinds) as file:
+        sources = [Source(**source) for source in json.loads(file.attrs["sources"])]
+        return Recipe(file.attrs["kind"], json.loads(file.attrs["parameters"]), sources, file.attrs["metaid_version"])
+
+
+def _is_damage(error: Exception) -> bool:
+    """Whether HDF5 itself objected. A full disk or a refused permission has an error number."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    from_hdf5 = trace is not None and "h5py" in trace.tb_frame.f_code.co_filename
+    return from_hdf5 and not getattr(error, "errno", None)
+
+
+def _digest_contents(path: Path) -> str:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    digest = hashlib.sha256()
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                digest.update(os.fsencode(file.relative_to(path)) + hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()
