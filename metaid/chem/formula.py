@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
-from pyteomics.auxiliary.constants import _nist_mass as ISOTOPES  # `pyteomics.mass` takes a second to import
+from pyteomics.mass import nist_mass as ISOTOPES
 
 from metaid.columns import Array
 
