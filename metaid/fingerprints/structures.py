@@ -1,0 +1,121 @@
+"""Candidate structures: one row for each 2D structure, in order of mass."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+import numpy as np
+
+from metaid.chem.formula import ELEMENTS, MASSES, MOLECULE_ELEMENTS, H, formula_mass, parse_formula, to_vector
+from metaid.chem.graph import Graphs
+from metaid.chem.structure import StructureError, standardise
+from metaid.columns import Array, Table, texts
+from metaid.fingerprints.substructures import Fingerprints, describe
+
+SEPARATOR = "; "  # between the names, ids and other values of the isomers that a row stands for
+_MASS_DECIMALS = 8
+
+
+@dataclass(frozen=True)
+class Structures(Table):
+    mass: Array  # float64: see `parent_mass`
+    formula: Array  # int16 (structures, elements)
+    charge: Array  # int8: 1 for a permanent cation
+    inchikey: Array  # text
+    smiles: Array  # text
+    name: Array  # text
+    ids: Array  # text
+    extra: Array  # text: the source's other columns as a JSON object, or empty
+    lists: Array  # text: the features whose candidate lists hold the structure, as JSON [source, id] pairs, or empty
+    graph: Graphs | None = None
+    fingerprint: Fingerprints | None = None
+
+    def described(self) -> Self:
+        """With graphs and fingerprints."""
+        if self.graph is not None and self.fingerprint is not None:
+            return self
+        graph, fingerprint = describe(list(self.smiles))
+        return replace(self, graph=graph, fingerprint=fingerprint)
+
+    @property
+    def graphs(self) -> Graphs:
+        return cast(Graphs, self.described().graph)
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        return cast(Fingerprints, self.described().fingerprint)
+
+    @property
+    def skeletons(self) -> Array:
+        """The first InChIKey blocks, as bytes."""
+        return self.inchikey.astype("S14")
+
+
+def parent_mass(formulas: Array, charges: Array | int = 0) -> Array:
+    """The key of the index. A permanent cation is filed under the molecule whose [M+H]+ has the same formula."""
+    parents = formulas.copy()
+    parents[..., H] -= charges
+    return np.round(formula_mass(parents), _MASS_DECIMALS)
+
+
+def tabulate(notations: Sequence[str]) -> tuple[Structures, list[tuple[str, str] | None]]:
+    """The usable structures, not yet merged or named, and for each notation None or (status, reason)."""
+    rows, refusals = [], list[tuple[str, str] | None]()
+    for notation in notations:
+        try:
+            structure = standardise(notation)
+            rows.append((_searchable_formula(structure.formula, structure.charge), structure))
+            refusals.append(None)
+        except StructureError as error:
+            refusals.append((error.status, str(error)))
+    formulas = np.array([formula for formula, _ in rows], np.int16).reshape(-1, len(ELEMENTS))
+    charges = np.array([structure.charge for _, structure in rows], np.int8)
+    inchikeys, smiles = texts(s.inchikey for _, s in rows), texts(s.smiles for _, s in rows)
+    blank = texts([""] * len(rows))
+    table = Structures(parent_mass(formulas, charges), formulas, charges, inchikeys, smiles, blank, blank, blank, blank)
+    return table, refusals
+
+
+def _searchable_formula(formula: str, charge: int) -> Array:
+    counts = parse_formula(formula)
+    if others := [element for element in counts if element not in MOLECULE_ELEMENTS]:
+        raise StructureError("unsupported_element", f"The structure contains {others[0]}, which is not searched for.")
+    if charge not in (0, 1):
+        raise StructureError("charged", f"The structure keeps a charge of {charge:+d}, which is not searched for.")
+    if formula_mass(counts) < MASSES[0]:
+        raise StructureError("bad_structure", "The structure has no heavy atom.")
+    return to_vector(counts)
+
+
+def merge_isomers(structures: Structures) -> Structures:
+    """Sort by mass, and merge rows with the same first InChIKey block. Names and ids keep the order of their rows."""
+    keys = structures.skeletons
+    order = np.lexsort((keys, structures.mass))
+    starts = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1]][: len(keys)])
+    sizes = np.diff(starts, append=len(keys))
+    groups = {int(g): order[starts[g] : starts[g] + sizes[g]] for g in np.flatnonzero(sizes > 1)}
+    chosen = order[starts]
+    for group, rows in groups.items():
+        chosen[group] = min(rows, key=lambda row: (-structures.charge[row], structures.smiles[row]))
+    merged = structures.take(chosen)
+    for group, rows in groups.items():
+        merged.name[group] = _join(structures.name[rows])
+        merged.ids[group] = _join(structures.ids[rows])
+        merged.extra[group] = _join_extra(structures.extra[rows])
+        lists = sorted({tuple(pair) for text in structures.lists[rows] if text for pair in json.loads(text)})
+        merged.lists[group] = json.dumps(lists) if lists else ""
+    return merged
+
+
+def _join(cells: Iterable[str]) -> str:
+    distinct: dict[str, str] = {}
+    for value in (value for cell in cells if cell for value in cell.split(SEPARATOR)):
+        distinct.setdefault(value.casefold(), value)
+    return SEPARATOR.join(distinct.values())
+
+
+def _join_extra(cells: Iterable[str]) -> str:
+    rows = [json.loads(cell) for cell in cells if cell]
+    columns = {column: _join(row.get(column, "") for row in rows) for row in rows for column in row}
+    return json.dumps(columns, ensure_ascii=False) if columns else ""

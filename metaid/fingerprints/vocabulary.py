@@ -1,0 +1,97 @@
+"""A model's bits: the substructures, with least counts, that enough of its training structures have and lack."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaid.columns import Array, Ragged, Table, texts
+from metaid.fingerprints.substructures import Fingerprints, find_smarts
+from metaid.jit import jit
+
+_LEAST_COUNTS = (1, 2, 3, 4, 6, 8, 12)
+_LISTED_SHARE = 0.001
+_MIN_STRUCTURES = 3  # with a bit, and without it
+MAX_BITS = 6000
+
+
+@dataclass(frozen=True)
+class Vocabulary(Table):
+    """Sorted by key, then by least count."""
+
+    key: Array  # uint32
+    least_count: Array  # uint8
+    smarts: Array  # text
+
+    def bits_of(self, fingerprints: Fingerprints) -> Ragged:
+        """The bits that each structure has, as int32 rows of the vocabulary."""
+        keys, counts = fingerprints.key, fingerprints.count
+        return Ragged(*_find_bits(keys.values, counts.values, keys.offsets, self.key, self.least_count))
+
+
+def list_substructures(fingerprints: Fingerprints, smiles: Sequence[str]) -> Vocabulary:
+    """Every bit that a few of these distinct structures have."""
+    needed = max(_MIN_STRUCTURES, _LISTED_SHARE * len(smiles))
+    found = []
+    wanted = defaultdict(set)
+    for least in _LEAST_COUNTS:
+        enough = fingerprints.key.where(fingerprints.count.values >= least)
+        keys, first, having = np.unique(enough.values, return_index=True, return_counts=True)
+        found += [(key, least) for key in keys[having >= needed].tolist()]
+        for row, key in zip(enough.owners[first[having >= needed]], keys[having >= needed].tolist(), strict=True):
+            wanted[row] |= {key} if least == 1 else set()
+    smarts = {key: text for row, some in wanted.items() for key, text in find_smarts(smiles[row], some).items()}
+    keys, least_counts = np.array(sorted(found), np.int64).reshape(-1, 2).T
+    return Vocabulary(keys.astype(np.uint32), least_counts.astype(np.uint8), texts(smarts[key] for key in keys))
+
+
+def choose_bits(vocabulary: Vocabulary, fingerprints: Fingerprints, max_bits: int = MAX_BITS) -> Vocabulary:
+    """The bits that split these distinct structures most evenly. Of bits that always go together, one is kept."""
+    total = len(fingerprints)
+    having = np.bincount(vocabulary.bits_of(fingerprints).values, minlength=len(vocabulary))
+    rarer = np.minimum(having, total - having)
+    best = np.argsort(-rarer, kind="stable")[: 2 * max_bits]
+    best = np.sort(best[rarer[best] >= _MIN_STRUCTURES])
+    columns = np.packbits(to_matrix(vocabulary.take(best).bits_of(fingerprints), len(best)), axis=0).T
+    simplest_first = sorted(range(len(best)), key=lambda bit: len(vocabulary.smarts[best[bit]]))
+    distinct = np.sort([*{columns[bit].tobytes(): best[bit] for bit in reversed(simplest_first)}.values()]).astype(int)
+    return vocabulary.take(np.sort(distinct[np.argsort(-rarer[distinct], kind="stable")[:max_bits]]))
+
+
+def to_matrix(bits: Ragged, width: int) -> Array:
+    """bool (structures, width)."""
+    matrix = np.zeros((len(bits), width), bool)
+    matrix[bits.owners, bits.values] = True
+    return matrix
+
+
+@jit
+def _find_bits(keys: Array, counts: Array, offsets: Array, known: Array, least: Array) -> tuple[Array, Array]:
+    """Ragged `keys` and `counts` against the vocabulary's sorted `known` keys, through an open-addressed table."""
+    size = 4 * len(known) + 1
+    table = np.full(size, -1, np.int32)
+    for bit in range(len(known)):
+        if bit == 0 or known[bit] != known[bit - 1]:
+            slot = known[bit] % size
+            while table[slot] >= 0:
+                slot = (slot + 1) % size
+            table[slot] = bit
+    room = 0
+    for count in counts:
+        room += min(count, len(_LEAST_COUNTS))
+    bits = np.empty(room, np.int32)
+    ends = np.zeros(len(offsets), np.int64)
+    used = 0
+    for row in range(len(offsets) - 1):
+        for i in range(offsets[row], offsets[row + 1]):
+            slot = keys[i] % size
+            while table[slot] >= 0 and known[table[slot]] != keys[i]:
+                slot = (slot + 1) % size
+            bit = table[slot]
+            while 0 <= bit < len(known) and known[bit] == keys[i] and least[bit] <= counts[i] and used < room:
+                bits[used] = bit
+                used += 1
+                bit += 1
+        ends[row + 1] = used
+    return bits[:used], ends

@@ -1,0 +1,79 @@
+"""A structure database on disk, searched by mass a page at a time and never loaded whole."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from itertools import pairwise
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from metaid.columns import Array, blocks
+from metaid.fingerprints.structures import Structures, merge_isomers
+from metaid.fingerprints.substructures import probe
+from metaid.store import hdf5
+
+PAGE_ROWS = 1024
+_MERGE_ROWS = 100_000
+_DESCRIPTIONS = ("graph", "fingerprint")
+
+
+def write_structures(file: h5py.File, parts: Iterable[Structures], level: int = 1) -> int:
+    """Write parts that follow each other in mass, with the first mass of each page. Returns the number of rows."""
+    rows = 0
+    for part in parts:
+        hdf5.write(file, "structures", part, level)
+        hdf5.write(file, "page_mass", part.mass[-rows % PAGE_ROWS :: PAGE_ROWS])
+        rows += len(part)
+    file.attrs["probe"] = probe()
+    return rows
+
+
+def sort_on_disk(runs: Iterable[Structures], folder: Path) -> Iterator[Structures]:
+    """Merge the isomers of any number of tables, and give them back in order of mass, in bounded memory."""
+    with tempfile.TemporaryFile(dir=folder) as spill, h5py.File(spill, "w") as file:
+        groups = []
+        for run in runs:
+            groups.append(file.create_group(str(len(groups))))
+            write_structures(groups[-1], [merge_isomers(run)])
+        yield from merge_sorted(groups)
+
+
+def merge_sorted(groups: list[h5py.Group]) -> Iterator[Structures]:
+    """Merge databases, a range of masses at a time."""
+    page_masses = np.sort(np.concatenate([[], *(group["page_mass"][:] for group in groups)]))
+    limits = np.r_[np.unique(page_masses[:: max(1, _MERGE_ROWS // PAGE_ROWS)]), np.inf]
+    for low, high in pairwise(limits):
+        parts = []
+        for group in groups:
+            first, last = np.searchsorted(group["page_mass"][:], [low, high])
+            part = hdf5.read(group, "structures", Structures, slice(max(0, first - 1) * PAGE_ROWS, last * PAGE_ROWS))
+            parts.append(part.take((low <= part.mass) & (part.mass < high)))
+        yield merge_isomers(Structures.concatenate(parts))
+
+
+def find_structures(file: h5py.File, masses: Array) -> Iterator[Structures]:
+    """The structures with any of the given `parent_mass`es, in order of mass. Only their pages are read."""
+    page_masses = file["page_mass"][:]
+    wanted = np.zeros(len(page_masses) + 1, np.int64)
+    np.add.at(wanted, np.maximum(np.searchsorted(page_masses, masses) - 1, 0), 1)
+    np.add.at(wanted, np.searchsorted(page_masses, masses, "right"), -1)
+    for page in np.flatnonzero(np.cumsum(wanted) > 0):
+        rows = slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS)
+        found = np.flatnonzero(np.isin(hdf5.read_column(file, "structures/mass", rows), masses))
+        if len(found):
+            yield _read(file, slice(rows.start + found[0], rows.start + found[-1] + 1)).take(found - found[0])
+
+
+def read_pages(file: h5py.File) -> Iterator[Structures]:
+    for rows in blocks(hdf5.count_rows(file, "structures/mass"), PAGE_ROWS):
+        yield _read(file, rows)
+
+
+def _read(file: h5py.File, rows: slice) -> Structures:
+    """Fingerprints that this RDKit would hash differently are left behind, to be computed again."""
+    if file.attrs["probe"] == probe():
+        return hdf5.read(file, "structures", Structures, rows)
+    names = [field.name for field in fields(Structures) if field.name not in _DESCRIPTIONS]
+    return Structures(**{name: hdf5.read_column(file["structures"], name, rows) for name in names})

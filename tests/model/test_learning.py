@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
+
+from metaid.model.platt import fit_platt
+from metaid.model.svm import STEP, fit_svms
+from metaid.model.weights import kernel_weights
+
+TRAINING = 900
+
+
+@pytest.fixture(scope="module")
+def problem():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(1300, 8))
+    scores = (points @ rng.normal(size=(8, 6))).T + rng.normal(0, 0.3, (6, len(points)))
+    labels = np.array([s > np.quantile(s, q) for s, q in zip(scores, [0.5, 0.7, 0.9, 0.97, 0.2, 0.05], strict=True)])
+    costs = np.where(np.arange(len(points)) < TRAINING, 2, 0) * np.ones((6, 1))
+    return rbf_kernel(points, gamma=0.15).astype(np.float32), labels, costs
+
+
+def test_svms_agree_with_svc_on_held_out_points(problem):
+    kernel, labels, costs = problem
+    coefficients, biases, values = fit_svms(kernel, labels, costs)
+    np.testing.assert_allclose(values, coefficients @ kernel + biases[:, None], atol=1e-3)
+    assert not coefficients[:, TRAINING:].any()
+    assert not (coefficients % STEP).any()
+    oracles = [SVC(C=2, kernel="precomputed").fit(kernel[:TRAINING, :TRAINING], y[:TRAINING]) for y in labels]
+    expected = np.array([oracle.decision_function(kernel[TRAINING:, :TRAINING]) for oracle in oracles])
+    assert np.abs(values[:, TRAINING:] - expected).mean() < 0.04
+    assert ((values[:, TRAINING:] > 0) == (expected > 0)).mean() >= 0.995
+
+
+def test_an_svm_does_not_depend_on_those_fitted_beside_it(problem):
+    kernel, labels, costs = problem
+    for alone, together in zip(fit_svms(kernel, labels[2:3], costs[2:3]), fit_svms(kernel, labels, costs), strict=True):
+        np.testing.assert_array_equal(alone[0], together[2])
+
+
+def test_platt_equals_logistic_regression_on_smoothed_targets():
+    rng = np.random.default_rng(1)
+    values = rng.normal(-1, 1, 3000).astype(np.float32)
+    labels = rng.random(3000) < 1 / (1 + np.exp(-3 * values + 1))
+    targets = np.where(labels, (labels.sum() + 1) / (labels.sum() + 2), 1 / ((~labels).sum() + 2))
+    oracle = LogisticRegression(C=1e9, tol=1e-9)
+    oracle.fit(np.tile(values, 2)[:, None], np.repeat([1, 0], 3000), np.r_[targets, 1 - targets])
+    slopes, intercepts = fit_platt(values[None], labels[None])
+    assert (slopes[0], intercepts[0]) == pytest.approx((oracle.coef_[0, 0], oracle.intercept_[0]), abs=5e-3)
+
+
+def test_platt_stays_finite_on_separable_and_constant_values():
+    labels = np.tile(np.arange(50) < 3, (2, 1))
+    slopes, intercepts = fit_platt(np.array([np.where(labels[0], 1, -1), -np.ones(50)], np.float32), labels)
+    assert slopes[0] + intercepts[0] == pytest.approx(np.log(4), abs=0.01)  # odds of (3 + 1) / (3 + 2)
+    assert -3 < intercepts[1] - slopes[1] < -2
+
+
+def test_alignf_equals_a_direct_optimisation():
+    rng = np.random.default_rng(2)
+    views = rng.normal(size=(4, 60, 3))
+    targets = np.sign(views[0] + 0.6 * views[1])
+    kernels = np.array([rbf_kernel(view, gamma=0.2) for view in views])
+    centring = np.eye(60) - 1 / 60
+    centred, ideal = centring @ kernels @ centring, centring @ targets @ targets.T @ centring
+    best = minimize(lambda v: ((np.tensordot(v, centred, 1) - ideal) ** 2).sum(), np.ones(4), bounds=[(0, None)] * 4).x
+    weights = kernel_weights(kernels, targets, "alignf")
+    np.testing.assert_allclose(weights, best / best.sum(), atol=1e-3)
+    assert weights[0] > weights[1] > weights[2:].max()
+    np.testing.assert_allclose(kernel_weights(kernels, targets, "blend"), (weights + 0.25) / 2)
