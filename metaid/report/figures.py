@@ -1,0 +1,41 @@
+"""One look for every plot."""
+
+import io
+import warnings
+from collections.abc import Callable
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+INK, MUTED, FAINT = "#1c2530", "#5d6b7a", "#b4bec9"
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1c2530")
+
+_STYLE = {
+    "font.size": 9,
+    "text.color": INK,
+    "text.parse_math": False,  # labels are users' text
+    "axes.edgecolor": FAINT,
+    "axes.labelcolor": INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "metaid",  # or ids would differ from run to run
+}
+
+
+def draw_svg(draw: Callable[[Axes], None], size_in: tuple[float, float] = (5.4, 4.0)) -> str:
+    """Have a function draw on fresh axes, and return the picture."""
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
+        figure, stream = Figure(size_in), io.StringIO()
+        draw(figure.add_axes((0.13, 0.125, 0.83, 0.755)))
+        figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return stream.getvalue()[stream.getvalue().index("<svg") :]

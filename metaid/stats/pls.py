@@ -1,0 +1,148 @@
+"""PLS, PLS-DA, OPLS and OPLS-DA, with the figures of merit that ropls defines."""
+
+from functools import partial
+
+import numpy as np
+from sklearn.cross_decomposition import PLSRegression
+
+from metaid.columns import Array
+from metaid.errors import InputError
+from metaid.stats.preprocess import Prepared
+from metaid.stats.result import Result, numbered
+from metaid.stats.settings import Model
+from metaid.stats.study import Study
+from metaid.stats.validation import Learner, Validation, validate
+
+MOST_COMPONENTS = 10  # as in ropls
+SMALLEST_Q2_GAIN = 0.01  # for which a component is added; ropls's rule for OPLS
+FOLDS = 7  # as in ropls
+PERMUTATIONS = 1000
+
+
+def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
+    response = study.outcome
+    fewest = max(1, len(response.classes) - 1)
+    count, validation = _validate(study, data, model, fewest, model.components, jobs)
+    x, y = data.x, response.targets().T
+    y = y - y.mean(axis=0)
+    # A second component is fitted for the plots even where the model has one.
+    fit = PLSRegression(max(2, count), scale=False, tol=1e-12, max_iter=5000).fit(x, y)
+    scores, loadings = fit.x_scores_, fit.x_loadings_
+    sizes = (scores**2).sum(axis=0)
+    explained_x = sizes * (loadings**2).sum(axis=0) / (x**2).sum()
+    explained_y = (sizes * (fit.y_loadings_**2).sum(axis=0))[:count]
+    features = {"vip": _vip(fit.x_weights_[:, :count], explained_y, data), **numbered("p", loadings)}
+    return Result(
+        "PLS-DA" if response.classes else "PLS regression",
+        {"components": count, **_fit_figures(y, explained_x[:count].sum(), explained_y.sum(), count)},
+        numbered("t", scores),
+        features | _s_plot(x, scores[:, 0]),
+        explained_x[:2],
+        validation,
+    )
+
+
+def opls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
+    """With one response, OPLS predicts exactly as PLS with as many components in all, and is validated as that."""
+    count, validation = _validate(study, data, model, 2, model.orthogonal and model.orthogonal + 1, jobs)
+    y = study.outcome.values - study.outcome.values.mean()
+    scores, loadings = fit_opls(data.x, y, count - 1)
+    sizes = (scores**2).sum(axis=0)
+    explained_x = sizes * (loadings**2).sum(axis=0) / (data.x**2).sum()
+    explained_y = (y @ scores[:, 0]) ** 2 / sizes[0]
+    features = {
+        "vip": _vip(loadings[:, :1], np.ones(1), data),
+        "p1": loadings[:, 0],
+        **numbered("p_ortho", loadings[:, 1:]),
+        "vip_ortho": _vip(loadings[:, 1:], explained_x[1:], data),
+    }
+    return Result(
+        "OPLS-DA" if study.outcome.classes else "OPLS regression",
+        {"orthogonal_components": count - 1, **_fit_figures(y, explained_x.sum(), explained_y, count)},
+        {"t1": scores[:, 0], **numbered("t_ortho", scores[:, 1:])},
+        features | _s_plot(data.x, scores[:, 0]),
+        explained_x[:2],
+        validation,
+    )
+
+
+def fit_opls(x: Array, y: Array, orthogonal: int) -> tuple[Array, Array]:
+    """Scores and loadings of centred data: the predictive component, then the orthogonal ones."""
+    weight = x.T @ y
+    weight /= np.linalg.norm(weight)
+
+    def component(direction: Array) -> tuple[Array, Array]:
+        score = x @ direction
+        return score, x.T @ score / (score @ score)
+
+    removed = []
+    for _ in range(orthogonal):
+        loading = component(weight)[1]
+        direction = loading - (weight @ loading) * weight
+        removed.append(component(direction / np.linalg.norm(direction)))
+        x = x - np.outer(*removed[-1])
+    scores, loadings = zip(component(weight), *removed, strict=True)
+    return np.column_stack(scores), np.column_stack(loadings)
+
+
+def predict_pls(x_train: Array, targets: Array, x_test: Array, fewest: int, most: int) -> Array:
+    """Predictions with each number of components from `fewest` to `most`, for many responses at once.
+
+    This is NIPALS written in terms of the samples' inner products, which all responses share, so a further response
+    costs nothing per feature. Shapes are those of `Learner.predict`; `x_train` is centred.
+    """
+    versions, columns, n = targets.shape
+    products = x_train @ np.vstack([x_train, x_test]).T
+    floor = 1e-10 * np.trace(products) * np.linalg.norm(targets, axis=(1, 2))
+    mean = targets.mean(axis=2, keepdims=True)
+    residual = targets - mean
+    scores = np.empty((versions, most, products.shape[1]))  # of unit length over the training samples
+    steps = np.empty((versions, most, columns, len(x_test)))
+    for index in range(most):
+        score = (residual.reshape(-1, n) @ products).reshape(versions, columns, -1)
+        if columns > 1:
+            score = np.linalg.eigh(score[..., :n] @ residual.mT).eigenvectors[:, None, :, -1] @ score
+        earlier = scores[:, :index]
+        score -= (score[..., :n] @ earlier[..., :n].mT) @ earlier
+        length = np.linalg.norm(score[:, 0, :n], axis=1)
+        score /= np.where(length > floor, length, np.inf)[:, None, None]  # nothing is left to explain
+        loading = residual @ score[..., :n].mT
+        residual -= loading * score[..., :n]
+        scores[:, index], steps[:, index] = score[:, 0], loading * score[..., n:]
+    return mean[:, None] + steps.cumsum(axis=1)[:, fewest - 1 :]
+
+
+def count_useful(losses: Array) -> Array:
+    """How many further components each raise Q2 by enough."""
+    return np.cumprod(-np.diff(losses, axis=-1) >= SMALLEST_Q2_GAIN, axis=-1).sum(axis=-1)
+
+
+def _validate(
+    study: Study, data: Prepared, model: Model, fewest: int, fixed: int | None, jobs: int | None
+) -> tuple[int, Validation]:
+    """The number of components, and the validation of the whole procedure that chose it."""
+    limit = min(len(data.x) - 2, int(data.kept.sum()))
+    if fixed and fixed > limit:
+        raise InputError(f"These samples and features allow {limit} components in all, not {fixed}. Ask for fewer.")
+    fewest = fixed or min(fewest, limit)
+    most = fixed or max(fewest, min(MOST_COMPONENTS, limit))
+    learner = Learner(partial(predict_pls, fewest=fewest, most=most), count_useful, True, FOLDS, PERMUTATIONS)
+    validation = validate(study, learner, model, jobs)
+    return fewest + validation.choice, validation
+
+
+def _fit_figures(y: Array, r2x: float, explained_y: float, components: int) -> dict[str, float]:
+    total, freedom = (y**2).sum(), (len(y) - 1 - components) * (y.size // len(y))
+    return {"R2X": r2x, "R2Y": explained_y / total, "RMSEE": np.sqrt(max(0, total - explained_y) / freedom)}
+
+
+def _vip(directions: Array, importance: Array, data: Prepared) -> Array:
+    """Variable importance in projection, whose mean square over the features in the model is 1."""
+    squares = directions**2 / np.maximum((directions**2).sum(axis=0), np.finfo(float).tiny)
+    return np.sqrt(data.kept.sum() * squares @ importance / importance.sum())
+
+
+def _s_plot(x: Array, score: Array) -> dict[str, Array]:
+    covariance = x.T @ score / (len(x) - 1)
+    spread = x.std(axis=0, ddof=1) * score.std(ddof=1)
+    return {"covariance": covariance, "correlation": covariance / np.where(spread > 0, spread, np.inf)}

@@ -1,0 +1,57 @@
+"""What a user can choose, with the defaults. Free of heavy imports, since the command line shows them."""
+
+from dataclasses import dataclass
+
+# The factor that turns each kind of logarithm into log10.
+LOG_SCALES = {"log2": 0.30102999566398120, "ln": 0.43429448190325182, "log10": 1.0}
+INPUT_SCALES = ("auto", "linear", *LOG_SCALES, "transformed")
+NORMALISATIONS = ("auto", "pqn", "total", "none")
+IMPUTATIONS = ("half-minimum", "median")
+SCALINGS = ("unit", "pareto", "centre")
+LAYOUTS = ("auto", "samples-in-rows", "samples-in-columns")
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The part that each sample plays. A selector is `COLUMN=VALUE` or a sample's name, and may hold `*`."""
+
+    response: str | None = None
+    reference: str | None = None
+    group: str | None = None
+    keep: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    blank: tuple[str, ...] = ()
+    qc: tuple[str, ...] = ()
+    batch: str | None = None
+    order: str | None = None
+    layout: str = "auto"
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    input_scale: str = "auto"
+    blank_ratio: float = 3.0
+    max_qc_rsd: float = 30.0  # per cent
+    min_detected: float = 0.1  # low, because it must not look at classes, and a marker may be absent from most
+    normalise: str = "auto"
+    impute: str = "half-minimum"
+    log: bool = True
+    scaling: str = "unit"
+
+
+@dataclass(frozen=True)
+class Model:
+    """Each method reads the settings that it has. None leaves the choice to the method."""
+
+    seed: int = 0
+    folds: int | None = None
+    permutations: int | None = None
+    components: int | None = None  # pca, pls, plsda
+    orthogonal: int | None = None  # opls
+    clusters: int | None = None  # kmeans
+    grid: tuple[int, int] | None = None  # som
+    kernel: str = "rbf"  # svm: or "linear"
+    combine: str = "sum"  # svm: or "product"
+    weights: str = "alignf"  # svm: or "uniform"
+    hidden: int = 8  # ann
+    panel_size: int = 10  # ga
