@@ -24,6 +24,10 @@ _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
+class DamageError(InputError):
+    """A compressed file or an archive that cannot be read to its end."""
+
+
 @dataclass(frozen=True)
 class Member:
     """One file's decompressed contents, to be read once."""
@@ -31,6 +35,7 @@ class Member:
     path: Path
     name: str  # within an archive, else empty
     stream: io.BufferedReader
+    is_plain: bool = False  # the stream is just what the path holds
 
     def __str__(self) -> str:
         return f"{self.path}/{self.name}" if self.name else str(self.path)
@@ -50,9 +55,10 @@ def open_members(path: Path) -> Iterator[Member]:
         if file.peek(4).startswith(b"PK\x03\x04"):
             yield from _zip_members(path, file, budget)
             return
+        is_plain = not file.peek(6).startswith(tuple(_DECOMPRESSORS))
         stream = _decompress(file, budget)
         if stream.peek(HEAD_BYTES)[257:263] not in (b"ustar\0", b"ustar "):
-            yield Member(path, "", stream)
+            yield Member(path, "", stream, is_plain)
             return
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for entry in archive:
@@ -94,7 +100,7 @@ def _report_damage(path: Path) -> Iterator[None]:
     except _DAMAGE as error:
         if getattr(error, "errno", None):
             raise
-        raise InputError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
+        raise DamageError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
 
 
 class _Budget:
@@ -107,7 +113,7 @@ class _Budget:
     def spend(self, count: int) -> None:
         self.left -= count
         if self.left < 0:
-            raise InputError(f"{self.path} expands over {MAX_EXPANSION} times. If you trust it, unpack it first.")
+            raise DamageError(f"{self.path} expands over {MAX_EXPANSION} times. If you trust it, unpack it first.")
 
 
 class _Guarded(io.RawIOBase):

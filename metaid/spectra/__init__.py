@@ -1,0 +1,1 @@
+"""From scans to features: tidying and merging peaks, grouping scans, and telling polarity from fragments."""

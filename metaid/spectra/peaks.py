@@ -1,0 +1,149 @@
+"""Peak lists: checking and sorting them, centroiding profiles, and merging the scans of a feature."""
+
+import numpy as np
+
+from metaid.columns import Array, Ragged, offsets_of
+from metaid.jit import jit
+
+# Peaks of different scans this close are one ion: about twice the scatter of an Orbitrap or a Q-TOF.
+MERGE_PPM = 10.0
+MERGE_FLOOR_DA = 0.003
+
+_MAX_INTENSITY = 1e30  # leaves room for sums in single precision
+_MAX_MZ = 1e6
+# A valley parts two peaks, in m/z or in time, if it is this low against both.
+_VALLEY_SHARE = 0.6
+# Profiles are sampled every 0.001 to 0.03 by Orbitraps and time-of-flight instruments, and every 0.08 by ion traps.
+_MAX_PROFILE_STEP_DA = 0.12
+# A spectrum that is not marked as a profile is taken for one if most of it lies in fine, evenly spaced runs.
+_EVIDENT_STEP_DA = 0.03
+_EVIDENT_RUN = 5
+
+
+def tidy_peaks(written: Ragged, is_profile: Array) -> tuple[Ragged, Ragged, Array]:
+    """From cells of (m/z, intensity) rows: ascending centroids without zeros or repeats, and which cells were valid."""
+    mz, intensity = written.values.T.copy()
+    owners = written.owners
+    # Subtracting a baseline leaves a profile with points below zero.
+    floor = np.where(is_profile, -_MAX_INTENSITY, 0)[owners] if is_profile.any() else 0
+    is_valid = np.ones(len(written), bool)
+    is_valid[owners[~((mz >= 0) & (mz < _MAX_MZ) & (intensity >= floor) & (intensity < _MAX_INTENSITY))]] = False
+    for row in np.unique(owners[1:][(mz[1:] < mz[:-1]) & (owners[1:] == owners[:-1])]).tolist():
+        cell = slice(written.offsets[row], written.offsets[row + 1])
+        order = mz[cell].argsort(kind="stable")
+        mz[cell], intensity[cell] = mz[cell][order], intensity[cell][order]
+    offsets = _tidy_sorted(mz, intensity, written.offsets, is_profile, is_valid)
+    return Ragged(mz[: offsets[-1]], offsets), Ragged(intensity[: offsets[-1]].astype(np.float32), offsets), is_valid
+
+
+def merge_peaks(mz: Ragged, intensity: Ragged, counts: Array) -> tuple[Ragged, Ragged]:
+    """Merge consecutive cells, `counts[i]` of them into cell i. Intensities add up, and weight the mean m/z."""
+    pooled = Ragged(mz.values, mz.offsets[offsets_of(counts)])
+    masses, heights = mz.values.copy(), intensity.values.astype(np.float64)
+    for row in np.flatnonzero(counts > 1).tolist():
+        cell = slice(pooled.offsets[row], pooled.offsets[row + 1])
+        order = masses[cell].argsort(kind="stable")
+        masses[cell], heights[cell] = masses[cell][order], heights[cell][order]
+        _absorb_neighbours(masses[cell], heights[cell], np.argsort(-heights[cell], kind="stable"))
+    keep = heights > 0
+    return pooled.with_values(masses).where(keep), pooled.with_values(heights.astype(np.float32)).where(keep)
+
+
+@jit
+def find_peak_end(heights: Array, start: int, stop: int) -> int:
+    """Where the peak that begins at `start` gives way to the next: just past a deep valley, or at `stop`."""
+    apex = valley = start
+    for i in range(start + 1, stop):
+        if heights[valley] <= _VALLEY_SHARE * min(heights[apex], heights[i]) and min(heights[apex], heights[i]) > 0:
+            return valley + 1
+        if heights[i] > heights[apex]:
+            apex = valley = i
+        elif heights[i] < heights[valley]:
+            valley = i
+    return stop
+
+
+@jit
+def _tidy_sorted(mz: Array, intensity: Array, offsets: Array, is_profile: Array, is_valid: Array) -> Array:
+    """Compact the (n,) arrays in place, and return their new offsets."""
+    new_offsets = offsets.copy()
+    count = 0
+    for row in range(len(is_valid)):
+        start, stop = offsets[row], offsets[row + 1]
+        if is_valid[row] and (is_profile[row] or _is_evidently_profile(mz, start, stop)):
+            stop = _centroid(mz, intensity, start, stop)
+        for i in range(start, stop if is_valid[row] else start):
+            if mz[i] > 0 and intensity[i] > 1 / _MAX_INTENSITY:
+                if count > new_offsets[row] and mz[i] == mz[count - 1]:
+                    intensity[count - 1] += intensity[i]
+                else:
+                    mz[count], intensity[count] = mz[i], intensity[i]
+                    count += 1
+        new_offsets[row + 1] = count
+    return new_offsets
+
+
+@jit
+def _is_evidently_profile(mz: Array, start: int, stop: int) -> bool:
+    in_runs, run = 0, 2
+    for i in range(start + 2, stop):
+        step, before = mz[i] - mz[i - 1], mz[i - 1] - mz[i - 2]
+        run = run + 1 if step < _EVIDENT_STEP_DA and abs(step - before) < 0.25 * step else 2
+        if run >= _EVIDENT_RUN:
+            in_runs += run if run == _EVIDENT_RUN else 1
+    return 2 * in_runs > stop - start
+
+
+@jit
+def _centroid(mz: Array, intensity: Array, start: int, stop: int) -> int:
+    """Replace the points from `start` on by their peaks, and return where those end."""
+    count = first = start
+    while first < stop:
+        gap = first + 1
+        while gap < stop and intensity[gap - 1] > 0 and mz[gap] - mz[gap - 1] < _MAX_PROFILE_STEP_DA:
+            # Writers that drop a profile's zeros leave a jump between its peaks.
+            if gap > first + 1 and mz[gap] - mz[gap - 1] > 2.5 * (mz[gap - 1] - mz[gap - 2]):
+                break
+            gap += 1
+        while first < gap:
+            end = find_peak_end(intensity, first, gap)
+            mz[count], intensity[count] = _locate_apex(mz, intensity, first, end)
+            count, first = count + 1, end
+    return count
+
+
+@jit
+def _locate_apex(mz: Array, intensity: Array, start: int, stop: int) -> tuple[float, float]:
+    """The centre of the Gaussian through a peak's top three points, and its greatest height."""
+    top = start
+    for i in range(start, stop):
+        if intensity[i] > intensity[top]:
+            top = i
+    if top == start or top == stop - 1 or intensity[top + 1] <= 0 or intensity[top - 1] <= 0:
+        return mz[top], intensity[top]
+    left, right = mz[top] - mz[top - 1], mz[top + 1] - mz[top]
+    rise, fall = np.log(intensity[top] / intensity[top - 1]), np.log(intensity[top] / intensity[top + 1])
+    curvature = rise * right + fall * left
+    shift = (rise * right * right - fall * left * left) / (2 * curvature) if curvature > 0 else 0.0
+    return mz[top] + shift, intensity[top]
+
+
+@jit
+def _absorb_neighbours(mz: Array, intensity: Array, tallest_first: Array) -> None:
+    """Each peak of ascending (n,) arrays takes in the lower free ones within tolerance, which are left at zero."""
+    is_free = np.ones(len(mz), np.bool_)
+    for top in tallest_first:
+        if not is_free[top]:
+            continue
+        tolerance = max(MERGE_FLOOR_DA, mz[top] * MERGE_PPM * 1e-6)
+        total, moment = intensity[top], 0.0
+        is_free[top] = False
+        for step in (-1, 1):
+            i = top + step
+            while 0 <= i < len(mz) and is_free[i] and abs(mz[i] - mz[top]) <= tolerance:
+                total += intensity[i]
+                moment += intensity[i] * (mz[i] - mz[top])
+                intensity[i], is_free[i] = 0.0, False
+                i += step
+        mz[top] += moment / total
+        intensity[top] = total
