@@ -60,7 +60,10 @@ def read_feature_table(
     start, indices, grid = read_grid(path, rows)
     keys = {normalise_key(name) for name in descriptors}
     above = [[*cells, *[""] * len(grid[0])] for _, cells in rows[:start]]
-    header, lines, layout = grid[0], [rows[index][0] for index in indices], layouts.exported_layout(above, grid[0])
+    lines, layout = [rows[index][0] for index in indices], layouts.exported_layout(above, grid)
+    _check_column_names(path, lines[0], grid)
+    order = range(len(grid[0])) if layout else layouts.order_columns(grid)
+    grid = [[cells[column] for column in order] for cells in grid] if order[0] else grid
     if layout or samples_in_rows is None:
         samples_in_rows = not layout and layouts.has_samples_in_rows(path, grid, count_known, keys)
     turned: layouts.Grid = list(zip(*grid, strict=True)) if samples_in_rows else grid
@@ -76,7 +79,7 @@ def read_feature_table(
 
     def place(feature: int, number: int) -> str:
         row, column = (numeric[number], features[feature])[:: 1 if samples_in_rows else -1]
-        return f"{path}, line {lines[row]}, column '{header[column]}'"
+        return f"{path}, line {lines[row]}, column '{grid[0][column]}'"
 
     numbers = parse_quantities([[turned[i][column] for column in numeric] for i in features], place).T
     unknown = np.full(len(features), np.nan)
@@ -93,7 +96,7 @@ def read_feature_table(
         rows=rows,
         header_index=start,
         samples_in_rows=samples_in_rows,
-        positions=np.array(features if samples_in_rows else [indices[i] for i in features]),
+        positions=np.array(order if samples_in_rows else indices)[features],
         feature_id=column(identity),
         name=column(known["name"]) if known.get("name", identity) != identity else texts([""] * len(features)),
         mz=mz,
@@ -181,8 +184,15 @@ def _is_remark(cells: Sequence[str]) -> bool:
 
 
 def _is_feature(row: Sequence[str], layout: layouts.Layout) -> bool:
+    """Not a description of the samples, a total, or a row of units."""
     is_description = row[0] in layout.about_samples and layout.dialect == "plain"
-    return any(row) and not is_description and not layouts.is_summary(row[0])
+    return not is_description and not layouts.is_summary(row[0]) and (bool(row[0]) or any(map(is_number, row)))
+
+
+def _check_column_names(path: Path, line: int, grid: layouts.Grid) -> None:
+    for column, name in enumerate(grid[0]):
+        if column and not name and any(is_number(cells[column]) for cells in grid[1:]):
+            raise InputError(f"{path}, line {line}: column {column + 1} holds numbers, but has no name. Name it.")
 
 
 def _check_sample_names(path: Path, names: list[str]) -> None:

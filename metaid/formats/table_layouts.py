@@ -35,6 +35,10 @@ _ABOUT_SAMPLES = re.compile(
 _SUMMARY = re.compile(r"(grand)?totals?:?|sum|mean|average|median|stdev|sd")
 _NAMES_SAMPLES = re.compile(r"#?(sample|patient|subject|file)s?(id|name)?")
 _NAMES_FEATURES = re.compile(r"#?(feature|metabolite|compound|variable|peak)s?(id|name)?|datamatrix")
+_ROW_NUMBERS = re.compile(r"|x|#|no\.?|index|row|unnamed:0")
+_MSDIAL_LABELS = {"class", "file type", "injection order", "batch id"}
+_MSDIAL_MARKS = {"alignmentid", "averagert(min)"}
+_MSDIAL_LAST = {*_MSDIAL_MARKS, "spectrumreferencefilename", "ms/msspectrum"}
 _MZMINE_SAMPLES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in ("(.+)[ ._]peak[ ._]area", "datafile:(.+):area", "(.+)[ ._]peak[ ._]height", "datafile:(.+):height")
@@ -54,7 +58,7 @@ def find_header(rows: Sequence[Row]) -> int:
     """The row that MZmine or MS-DIAL would write, or else the first that is about as full as any."""
     top = [cells for _, cells in rows[:MAX_TITLE_ROWS]]
     for index, cells in enumerate(top):
-        if {"rowid", "alignmentid"} & set(map(normalise_key, cells)):
+        if {"rowid", *_MSDIAL_MARKS} & set(map(normalise_key, cells)):
             return index
     filled = [0 if cells[0].startswith("# ") else sum(map(bool, cells)) for cells in top]
     return next(
@@ -67,10 +71,24 @@ def is_summary(name: str) -> bool:
     return bool(_SUMMARY.fullmatch(normalise_key(name)))
 
 
-def exported_layout(above: Grid, header: Sequence[str]) -> Layout | None:
+def order_columns(grid: Grid) -> list[int]:
+    """The columns of a plain table, with that of the rows' names first, and without a data frame's row numbers."""
+    header, columns = grid[0], list(range(len(grid[0])))
+    first = [row[0] for row in grid[1:]]
+    if _names_rows(header[0]) or not (all(map(is_number, first)) or _is_labels(first)):
+        return columns
+    for column in columns[1:]:
+        if _names_rows(header[column]) and len({row[column] for row in grid[1:]}) == len(first):
+            rest = [c for c in columns if c != column and (c or not _ROW_NUMBERS.fullmatch(normalise_key(header[0])))]
+            return [column, *rest]
+    return columns
+
+
+def exported_layout(above: Grid, grid: Grid) -> Layout | None:
     """The layout of a table whose header shows the program that wrote it."""
-    if "alignmentid" in map(normalise_key, header):
-        return _msdial_layout(above, header)
+    header = grid[0]
+    if _MSDIAL_MARKS & set(map(normalise_key, header)):
+        return _msdial_layout(above, grid)
     for pattern in _MZMINE_SAMPLES:
         if samples := {column: found[1] for column, name in enumerate(header) if (found := pattern.fullmatch(name))}:
             return Layout("MZmine", samples, {})
@@ -105,38 +123,50 @@ def has_samples_in_rows(
 def plain_layout(grid: Grid, samples_in_rows: bool, descriptors: Collection[str]) -> Layout:
     """Numbers are measurements, unless their row or column has a name that says otherwise."""
     about: dict[str, Sequence[str]] = {}
-    columns = [
-        c for c, name in enumerate(grid[0]) if c and name and not (_describes_features(name) or is_summary(name))
-    ]
+    columns = [c for c, name in enumerate(grid[0]) if c and _may_be_sample(name)]
     body = grid[1:]
     leading = True
     for row in body:
-        cells = (row[column] for column in columns)
         named = _describes_samples(row[0], descriptors)
-        leading = leading and (named or _is_labels([row[column] for column in columns]) or is_text(cells))
-        if leading or named or (samples_in_rows and is_text(row[column] for column in columns)):
+        if not named and (leading or samples_in_rows):
+            cells = [row[column] for column in columns]
+            named = is_text(cells) or (leading and _is_labels(cells))
+        if named:
             about[row[0]] = row
+        leading &= named
     measured = [row for row in body if row[0] not in about]
     samples = {column: grid[0][column] for column in columns if not is_text(row[column] for row in measured)}
     return Layout("plain", samples, about)
 
 
-def _msdial_layout(above: Grid, header: Sequence[str]) -> Layout:
+def _msdial_layout(above: Grid, grid: Grid) -> Layout:
     """The rows above the header describe the samples, and mark the class averages and deviations that follow them."""
-    keys = [normalise_key(name) for name in header]
-    last = max(i for i, key in enumerate(keys) if key in {"alignmentid", "spectrumreferencefilename", "ms/msspectrum"})
-    labelled = [row for row in above if any(row[last + 1 :])]
-    if labelled:
-        last = max(last, next(column for column, cell in enumerate(labelled[-1]) if cell))
-    columns = [c for c in range(last + 1, len(header)) if header[c] and not is_summary(header[c])]
-    marked = {c for c in columns if any(row[c].lower() in {"average", "stdev"} for row in labelled)}
-    columns = [column for column in columns if column not in marked]
-    if not marked:  # those rows were deleted, but each class still heads two columns
-        names = [header[column].removesuffix(".1") for column in columns]
-        classes = next((n for n in range(len(names) // 3, 0, -1) if names[-n:] == names[-2 * n : -n]), 0)
-        columns = columns[: len(columns) - 2 * classes]
-    samples = {column: header[column] for column in columns if not _describes_features(header[column])}
-    return Layout("MS-DIAL", samples, {row[last]: row for row in labelled if row[last]})
+    header = grid[0]
+    labels = next((c for row in above for c, cell in enumerate(row) if cell.lower() in _MSDIAL_LABELS), None)
+    if labels is None:  # someone deleted them
+        last = max(column for column, name in enumerate(header) if normalise_key(name) in _MSDIAL_LAST)
+        return Layout("MS-DIAL", _msdial_samples(grid, range(last + 1, len(header))), {})
+    about = {row[labels]: row for row in above if row[labels]}
+    marks = [{row[column].lower() for row in about.values()} for column in range(len(header))]
+    columns = [c for c, mark in enumerate(marks) if c != labels and any(mark) and not mark & {"average", "stdev"}]
+    return Layout("MS-DIAL", _msdial_samples(grid, columns), about)
+
+
+def _msdial_samples(grid: Grid, columns: Sequence[int]) -> dict[int, str]:
+    """Even unmarked, averages and deviations show: the last columns name each class twice."""
+    header = grid[0]
+    columns = [c for c in columns if _may_be_sample(header[c]) and not is_text(row[c] for row in grid[1:])]
+    names = [header[column].removesuffix(".1") for column in columns]
+    classes = next((n for n in range(len(names) // 3, 0, -1) if names[-n:] == names[-2 * n : -n]), 0)
+    return {column: header[column] for column in columns[: len(columns) - 2 * classes]}
+
+
+def _may_be_sample(name: str) -> bool:
+    return bool(name) and not (_describes_features(name) or is_summary(name))
+
+
+def _names_rows(name: str) -> bool:
+    return any(pattern.fullmatch(normalise_key(name)) for pattern in (_NAMES_SAMPLES, _NAMES_FEATURES))
 
 
 def _describes_features(name: str) -> bool:

@@ -36,6 +36,6 @@ def draw_svg(draw: Callable[[Axes], None], size_in: tuple[float, float] = (5.4, 
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         figure, stream = Figure(size_in), io.StringIO()
-        draw(figure.add_axes((0.13, 0.125, 0.83, 0.755)))
+        draw(figure.add_axes((0.125, 0.125, 0.835, 0.775)))
         figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return stream.getvalue()[stream.getvalue().index("<svg") :]

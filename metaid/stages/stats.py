@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def stats(
         refuse_overwrite(output / name, [Path(source.path) for source in sources])
     if is_current(output / RESULT, recipe, force or not all((output / name).exists() for name in VIEWS)):
         return
-    with _collect_warnings() as warnings, threadpool_limits(1):
+    with _collect_warnings([*tables, *inputs["metadata"], *ranks]) as warnings, threadpool_limits(1):
         loaded = load_study(tables, metadata, samples, preprocessing, METHODS[method].response)
         labels = _label_features(loaded.tables, [block.name for block in loaded.study.blocks], ranks)
         findings = analyse(method, loaded.study, labels, loaded.steps, model, jobs)
@@ -131,13 +132,13 @@ def _cells(name: str, column: Array) -> list:
 
 
 @contextmanager
-def _collect_warnings() -> Iterator[list[str]]:
-    """A report outlives the terminal, so it repeats what was said there."""
+def _collect_warnings(paths: Sequence[Path]) -> Iterator[list[str]]:
+    """A report repeats what was said on the terminal, but without the user's folders, since it gets passed on."""
     warnings: list[str] = []
 
     class Collector(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            warnings.append(record.getMessage())
+            warnings.append(reduce(lambda text, path: text.replace(str(path), path.name), paths, record.getMessage()))
 
     logger, collector = logging.getLogger("metaid"), Collector(logging.WARNING)
     logger.addHandler(collector)

@@ -45,7 +45,9 @@ def load_study(
     tables = [_read_table(path, columns, roles) for path in paths]
     described = [_describe(table, metadata, columns, roles, len(tables) > 1) for table in tables]
     sheets = [sheet for sheet, _ in described]
-    roles = replace(roles, response=roles.response or _default_response(sheets[0], response_kind))
+    if not roles.response:
+        studied = sheets[0].take(_assign(*described[0], roles).study)
+        roles = replace(roles, response=_default_response(studied, response_kind))
     injections = _align(tables, [_assign(sheet, listed, roles) for sheet, listed in described])
     sheet = sheets[0].take(injections[0].study)
     if len(sheet.names) < FEWEST_SAMPLES:
@@ -108,8 +110,8 @@ def _describe(
     listed = rows >= 0
     columns = {name: np.where(listed, cells[rows], "") for name, cells in metadata.items() if name != key}
     sheet = Sheet(str(path), table.samples, table.about_samples | columns)
-    unlisted = ~listed & ~sheet.select([*roles.blank, *roles.qc, *roles.drop], "The selector")
-    _name_left_out(f"In {table.path} but not in {path}", sheet.names[unlisted])
+    named = sheet.select(roles.blank, "--blank") | sheet.select(roles.qc, "--qc") | sheet.select(roles.drop, "--drop")
+    _name_left_out(f"In {table.path} but not in {path}", sheet.names[~listed & ~named])
     _name_left_out(f"In {path} but not in {table.path}", np.delete(metadata[key], rows[listed]))
     return sheet, listed
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from math import lgamma, log
+from math import ceil, exp, lgamma
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from metaid.stats.study import Response
 FEWEST_PER_CLASS = 4  # three against three cannot give a p-value below 0.1
 FEWEST_FOR_REGRESSION = 8
 FEWEST_FOLDS = 3  # one to test on, one to tune on, one to train on
-ENOUGH_ARRANGEMENTS = 20_000
-SMALL_STUDY_ROUNDS = 20
+MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def draw_rounds(response: Response, subjects: Array, folds: Array, count: int, r
     rounds, in which response and folds are first permuted together.
     """
     values = response.values
-    rounds = 1 if _log_arrangements(values, subjects, folds) > log(ENOUGH_ARRANGEMENTS) else SMALL_STUDY_ROUNDS
+    rounds = int(np.clip(ceil(2 * count * exp(-_log_arrangements(values, subjects, folds))), 1, MOST_ROUNDS))
     drawn = []
     for index, versions in enumerate(np.array_split(np.arange(count + 1), min(rounds, count + 1))):
         source = _permute(values, subjects, np.zeros_like(folds), 1, rng)[0] if index else np.arange(len(values))

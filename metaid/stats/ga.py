@@ -15,7 +15,7 @@ from metaid.stats.validation import Learner, classes_of, validate
 POOL_PER_MEMBER = 10  # the search is among the features that separate best alone: this many for each place in the panel
 POPULATION = 48
 GENERATIONS = 40
-TOURNAMENT = 3
+TOURNAMENT = 2
 SHRINKAGE = 0.5  # of correlations within classes; unshrunk, the search would exploit those that are chance
 VARIANCE_FLOOR = 0.02  # of a feature's variance; imputed values can leave a class with none
 RESAMPLES = 50

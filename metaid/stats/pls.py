@@ -14,7 +14,7 @@ from metaid.stats.study import Study
 from metaid.stats.validation import Learner, Validation, validate
 
 MOST_COMPONENTS = 10  # as in ropls
-SMALLEST_Q2_GAIN = 0.01  # for which a component is added; ropls's rule for OPLS
+Q2_PER_COMPONENT = 0.025  # what a component must earn; a gain of 0.02 can come and go with the draw of the folds
 FOLDS = 7  # as in ropls
 PERMUTATIONS = 1000
 
@@ -36,7 +36,7 @@ def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
         "PLS-DA" if response.classes else "PLS regression",
         {"components": count, **_fit_figures(y, explained_x[:count].sum(), explained_y.sum(), count)},
         numbered("t", scores),
-        features | _s_plot(x, scores[:, 0]),
+        features | _s_plot(data.levels, scores[:, 0]),
         explained_x[:2],
         validation,
     )
@@ -60,7 +60,7 @@ def opls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result
         "OPLS-DA" if study.outcome.classes else "OPLS regression",
         {"orthogonal_components": count - 1, **_fit_figures(y, explained_x.sum(), explained_y, count)},
         {"t1": scores[:, 0], **numbered("t_ortho", scores[:, 1:])},
-        features | _s_plot(data.x, scores[:, 0]),
+        features | _s_plot(data.levels, scores[:, 0]),
         explained_x[:2],
         validation,
     )
@@ -113,8 +113,8 @@ def predict_pls(x_train: Array, targets: Array, x_test: Array, fewest: int, most
 
 
 def count_useful(losses: Array) -> Array:
-    """How many further components each raise Q2 by enough."""
-    return np.cumprod(-np.diff(losses, axis=-1) >= SMALLEST_Q2_GAIN, axis=-1).sum(axis=-1)
+    """How many further components pay for themselves."""
+    return (losses + Q2_PER_COMPONENT * np.arange(losses.shape[-1])).argmin(axis=-1)
 
 
 def _validate(
@@ -142,7 +142,8 @@ def _vip(directions: Array, importance: Array, data: Prepared) -> Array:
     return np.sqrt(data.kept.sum() * squares @ importance / importance.sum())
 
 
-def _s_plot(x: Array, score: Array) -> dict[str, Array]:
-    covariance = x.T @ score / (len(x) - 1)
-    spread = x.std(axis=0, ddof=1) * score.std(ddof=1)
+def _s_plot(levels: Array, score: Array) -> dict[str, Array]:
+    """Of unscaled values: at unit variance, covariance and correlation would be one and the same."""
+    covariance = levels.T @ score / (len(score) - 1)
+    spread = levels.std(axis=0, ddof=1) * score.std(ddof=1)
     return {"covariance": covariance, "correlation": covariance / np.where(spread > 0, spread, np.inf)}

@@ -134,9 +134,7 @@ def _feature_plots(findings: Findings, kept: Array, top: Array) -> Iterator[Plot
         return _plot(title, caption, plots.features, points, titles, table["feature_id"][kept], np.isin(kept, top))
 
     if "covariance" in table:
-        caption = "Strong and reliable markers lie in the far corners."
-        if findings.study.preprocessing.scaling == "unit":
-            caption = "Reliable markers lie at the ends. Unit scaling makes this a line; Pareto scaling bends it."
+        caption = "Strong and reliable markers lie in the far corners. Covariances are of unscaled values."
         yield plot(
             "S-plot",
             caption,
