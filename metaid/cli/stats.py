@@ -48,7 +48,9 @@ _INPUT = [
     click.option("-m", "--metadata", type=options.PATH, help="A table with a row for each sample."),
     _column("-y --response", "The classes or numbers of interest.  [default: the only column, or Class]"),
     _setting("--reference", str, "The class that fold changes are relative to.", metavar="CLASS"),
-    _column("--group", "The subject. Its samples stay in one fold, and count once in tests."),
+    _column(
+        "--group", "The subject, whose samples stay in one fold; or none.  [default: Subject, Patient or the like]"
+    ),
     click.option("--ranks", type=options.PATH, multiple=True, help="ranks.h5 of the same run, to name the features."),
 ]
 _PREPARATION = [

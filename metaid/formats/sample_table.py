@@ -37,7 +37,7 @@ def match_names(names: Sequence[str], known: Sequence[str], across_polarities: b
         spellings.append(lambda name: _bare(_POLARITY.sub("", _bare(name))))
     for spell in spellings:
         taken = set(matched.tolist())
-        left = {index: spell(names[index]) for index in np.flatnonzero(matched < 0)}
+        left = {index: spell(names[index]) for index in np.flatnonzero(matched < 0).tolist()}
         right = {index: spell(name) for index, name in enumerate(known) if index not in taken}
         left_counts, right_counts = Counter(left.values()), Counter(right.values())
         index_of = {key: index for index, key in right.items()}

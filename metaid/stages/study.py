@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 FEWEST_SAMPLES = 3
 CONFOUNDED_P = 0.01
 _NOT_A_SAMPLE = re.compile(r"(?<![a-z])(blanks?|qcs?|pool(ed)?)(?![a-z])", re.IGNORECASE)
-_SUBJECT = re.compile(r"(subject|patient|donor|individual|animal|participant)[ _]?(id)?$", re.IGNORECASE)
+_SUBJECT = re.compile(
+    r"^(attribute_ ?)?(subject|patient|donor|individual|animal|participant)[ _.]?(id)?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,15 @@ def load_study(
     described = [_describe(table, metadata, columns, roles, len(tables) > 1) for table in tables]
     sheets = [sheet for sheet, _ in described]
     if not roles.response:
-        studied = sheets[0].take(_assign(*described[0], roles).study)
+        studied = sheets[0].take(_assign(*described[0], roles, False).study)
         roles = replace(roles, response=_default_response(studied, response_kind))
-    injections = _align(tables, [_assign(sheet, listed, roles) for sheet, listed in described])
+    supervised = response_kind != "optional"
+    injections = _align(tables, [_assign(sheet, listed, roles, supervised) for sheet, listed in described])
     sheet = sheets[0].take(injections[0].study)
     if len(sheet.names) < FEWEST_SAMPLES:
         raise InputError(f"Too few samples: {len(sheet.names)} are left, and any method needs {FEWEST_SAMPLES}.")
     response = make_response(sheet, roles.response, response_kind, roles.reference) if roles.response else None
-    subjects = np.unique(sheet.labels(roles.group) if roles.group else sheet.names, return_inverse=True)[1]
+    subjects = np.unique(_subjects(sheet, roles), return_inverse=True)[1]
     _warn_of_design(sheet, response, roles)
 
     blocks, steps = [], []
@@ -129,12 +132,16 @@ def _default_response(sheet: Sheet, kind: str) -> str | None:
     return names[0]
 
 
-def _assign(sheet: Sheet, listed: Array, roles: Samples) -> Injections:
+def _assign(sheet: Sheet, listed: Array, roles: Samples, supervised: bool) -> Injections:
     dropped = sheet.select(roles.drop, "--drop")
     blank, qc = sheet.select(roles.blank, "--blank") & ~dropped, sheet.select(roles.qc, "--qc") & ~dropped
     studied = listed & ~(blank | qc | dropped)
     if roles.keep:
         studied &= sheet.select(roles.keep, "--keep")
+    elif supervised:  # an overview may well show them, but they are no class to learn
+        declared = studied & np.array([any(map(_NOT_A_SAMPLE.fullmatch, row)) for row in _kinds(sheet, roles)])
+        _name_left_out("Described as a blank or a QC, but not named with --blank or --qc", sheet.names[declared])
+        studied &= ~declared
     if roles.response:
         unknown = studied & (sheet.column(roles.response) == "")
         _name_left_out(f"Without a value of '{roles.response}'", sheet.names[unknown])
@@ -163,17 +170,30 @@ def _name_left_out(cause: str, names: Array) -> None:
         log.warning(f"{cause}, and so left out ({len(named)}): {', '.join(named)}.")
 
 
-def _warn_of_design(sheet: Sheet, response: Response | None, roles: Samples) -> None:
-    kinds = [cells for name, cells in sheet.columns.items() if name == roles.response or "type" in name.lower()]
-    if odd := [row[0] for row in zip(sheet.names, *kinds, strict=True) if _NOT_A_SAMPLE.search(" ".join(row))]:
-        log.warning(f"Studied, but named like blanks or QCs (see --blank, --qc and --drop): {list_names(odd)}.")
-    if not response:
-        return
-    for name in filter(_SUBJECT.search, sheet.columns):
+def _kinds(sheet: Sheet, roles: Samples) -> list[list[str]]:
+    """For each sample, the cells that might call it a blank or a QC."""
+    columns = [cells for name, cells in sheet.columns.items() if "type" in name.lower()]
+    columns += [sheet.column(roles.response)] if roles.response else []
+    return [[cells[row] for cells in columns] for row in range(len(sheet.names))]
+
+
+def _subjects(sheet: Sheet, roles: Samples) -> Array:
+    """Metadata that says which samples share a subject is believed, since ignoring it would leak between folds."""
+    if roles.group:
+        return sheet.names if roles.group == "none" else sheet.labels(roles.group)
+    for name in filter(_SUBJECT.search, sheet.columns if roles.response else []):
         cells = [cell for cell in sheet.column(name) if cell]
-        if not roles.group and len(set(cells)) < len(cells):
-            log.warning(f"Samples share a '{name}', but count as independent. If they are not, give --group '{name}'.")
-    if roles.batch and response.classes:
+        if len(set(cells)) < len(cells):
+            log.warning(f"Samples that share a '{name}' count as one subject. If they are not, give --group none.")
+            return sheet.labels(name)
+    return sheet.names
+
+
+def _warn_of_design(sheet: Sheet, response: Response | None, roles: Samples) -> None:
+    described = zip(sheet.names, _kinds(sheet, roles), strict=True)
+    if odd := [name for name, kinds in described if _NOT_A_SAMPLE.search(" ".join([name, *kinds]))]:
+        log.warning(f"Studied, but named like blanks or QCs (see --blank, --qc and --drop): {list_names(odd)}.")
+    if roles.batch and response and response.classes:
         counts = crosstab(sheet.labels(roles.batch), response.values).count
         if chi2_contingency(counts).pvalue < CONFOUNDED_P:
             log.warning(f"Classes are uneven over '{roles.batch}': a batch effect may pose as theirs, or hide it.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import kruskal
 
 from metaid.columns import Array, texts
 from metaid.errors import InputError
@@ -15,6 +16,7 @@ from metaid.stats.univariate import compare_features
 from metaid.stats.validation import Validation, classify
 
 SIGNIFICANCE = 0.05
+DILUTION_P = 0.01
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,12 @@ def analyse(
 ) -> Findings:
     """`labels` are columns that identify the features, and `steps` what was done to each table before."""
     data = prepare(study)
-    if data.kept.sum() < 2:
-        raise InputError("One feature passes the filters, and any method needs two. Check --blank and --qc.")
+    if np.linalg.matrix_rank(data.x @ data.x.T, rtol=1e-12, hermitian=True) < 2:
+        raise InputError("The features that pass the filters all vary as one. Look for copied rows or columns.")
     result = METHODS[method].fit(study, data, model, jobs)
     figures = {"samples": len(study.samples), "features": int(data.kept.sum()), **result.figures}
-    summary, tests, arrays = [_introduce(study, result)], {}, dict(result.arrays)
+    summary, arrays = [_introduce(study, result)], dict(result.arrays)
+    tests: dict[str, Array] = {}
     if result.validation:
         figures |= result.validation.figures
         summary.append(_conclude(result.validation))
@@ -49,6 +52,7 @@ def analyse(
         summary.append(
             f"{count:,} of {data.kept.sum():,} features pass a {SIGNIFICANCE:.0%} false discovery rate ({test})."
         )
+        summary += _note_dilution(study, data)
     steps = [
         [*before, *describe(block, data.status[columns], study.preprocessing)]
         for before, block, columns in zip(steps, study.blocks, study.columns, strict=True)
@@ -99,6 +103,22 @@ def _introduce(study: Study, result: Result) -> str:
         )
     sizes = [f"{name} ({size})" for name, size in zip(response.classes, np.bincount(response.values), strict=True)]
     return f"{opening}, by '{response.name}': {' against '.join(sizes[::-1]) if len(sizes) == 2 else ', '.join(sizes)}."
+
+
+def _note_dilution(study: Study, data: Prepared) -> list[str]:
+    """Normalisation takes a change in everything for dilution, and only the user can tell whether it is."""
+    if not (classes := study.outcome.classes) or len(study.samples) <= len(classes):
+        return []
+    notes = []
+    for block, factors in zip(study.blocks, data.dilution.T, strict=True):
+        groups = [factors[study.outcome.values == code] for code in range(len(classes))]
+        if np.ptp(factors) and kruskal(*groups).pvalue < DILUTION_P:
+            highest = classes[np.argmax([np.median(group) for group in groups])]
+            notes.append(
+                f"Before normalisation, {block.name} was higher overall in {highest}. "
+                "If that is biology and not dilution, give --normalise none."
+            )
+    return notes
 
 
 def _conclude(validation: Validation) -> str:

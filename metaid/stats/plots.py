@@ -1,5 +1,7 @@
 """The field's usual plots, each drawn on given axes."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
@@ -41,15 +43,16 @@ def scores(axes: Axes, points: Array, titles: list[str], names: Array, response:
 def features(axes: Axes, points: Array, titles: list[str], names: Array, marked: Array) -> None:
     """Features come most important first."""
     _cross(axes)
-    axes.scatter(*points[~marked].T, s=9, color=FAINT, linewidths=0, rasterized=len(points) > MOST_VECTOR_POINTS)
-    axes.scatter(*points[marked].T, s=20, color=COLOURS[1], edgecolors="white", linewidths=0.4)
+    x, y = points.T
+    axes.scatter(x[~marked], y[~marked], s=9, color=FAINT, linewidths=0, rasterized=len(points) > MOST_VECTOR_POINTS)
+    axes.scatter(x[marked], y[marked], s=20, color=COLOURS[1], edgecolors="white", linewidths=0.4)
     axes.set(xlabel=titles[0], ylabel=titles[1])
     _label(axes, points[marked], names[marked])
 
 
 def permutations(axes: Axes, validation: Validation) -> None:
     observed = validation.figures[validation.statistic]
-    bars = axes.hist(validation.permuted, bins=25, color=FAINT, edgecolor="white", linewidth=0.5)[2]
+    bars = axes.hist(validation.permuted.round(6), bins=25, color=FAINT, edgecolor="white", linewidth=0.5)[2]
     line = axes.axvline(observed, color=COLOURS[1], linewidth=2)
     axes.set(xlabel=f"Cross-validated {validation.statistic}", ylabel="Permutations")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
@@ -98,16 +101,19 @@ def u_matrix(axes: Axes, distances: Array, nodes: Array, response: Response | No
 
 
 def _samples(axes: Axes, points: Array, response: Response | None) -> None:
-    def scatter(rows: Array | slice, **style: object) -> object:
-        return axes.scatter(*points[rows].T, s=32, edgecolors="white", linewidths=0.5, zorder=3, **style)
+    def scatter(rows: Array | slice, **style: Any) -> Any:
+        return axes.scatter(
+            points[rows, 0], points[rows, 1], s=32, edgecolors="white", linewidths=0.5, zorder=3, **style
+        )
 
     if response is None:
         scatter(slice(None), color=COLOURS[0])
     elif not response.classes:
         dots = scatter(slice(None), c=response.values, cmap="viridis")
-        bar = axes.figure.colorbar(dots, cax=axes.inset_axes((0.55, 1.04, 0.45, 0.03)), location="top")
+        bar = axes.figure.colorbar(dots, cax=axes.inset_axes((0.55, 1.01, 0.45, 0.025)), location="top")
         bar.outline.set_visible(False)
-        axes.text(0.53, 1.04, _shorten(response.name), transform=axes.transAxes, ha="right")
+        bar.ax.tick_params(length=2, pad=1)
+        axes.text(0.53, 1.01, _shorten(response.name), transform=axes.transAxes, ha="right")
     else:
         handles = [
             scatter(response.values == code, color=COLOURS[code % len(COLOURS)], marker=_MARKERS[code % len(_MARKERS)])

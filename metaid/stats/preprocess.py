@@ -3,7 +3,7 @@
 No step looks at the response, so one fold's result serves every permutation of it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Prepared:
     x: Array  # (samples, features): centred and scaled
     levels: Array  # (samples, features): normalised and imputed, on the scale of `Block.levels`
     status: Array  # (features,): KEPT, or why not
+    dilution: Array  # (samples, blocks): what normalisation subtracted
 
     @property
     def kept(self) -> Array:
@@ -36,7 +37,7 @@ def prepare(study: Study, train: Array | None = None) -> Prepared:
     parts = [_prepare_block(block, train, study.preprocessing) for block in study.blocks]
     if len(parts) == 1:
         return parts[0]
-    return Prepared(*(np.hstack([getattr(part, name) for part in parts]) for name in ("x", "levels", "status")))
+    return Prepared(*(np.hstack([getattr(part, field.name) for part in parts]) for field in fields(Prepared)))
 
 
 def describe(block: Block, status: Array, settings: Preprocessing) -> list[str]:
@@ -63,7 +64,8 @@ def describe(block: Block, status: Array, settings: Preprocessing) -> list[str]:
 def _prepare_block(block: Block, train: Array, settings: Preprocessing) -> Prepared:
     status = _filter(block, block.levels[train], settings)
     levels = np.where(status == KEPT, block.levels, np.nan)
-    levels -= _dilution(levels, train, block.normalise)[:, None]
+    dilution = _dilution(levels, train, block.normalise)[:, None]
+    levels -= dilution
     if block.batches is not None:
         _centre_batches(levels, train, block.batches)
     levels = np.where(np.isnan(levels), _fill(levels[train], block.is_log10, settings.impute), levels)
@@ -79,7 +81,7 @@ def _prepare_block(block: Block, train: Array, settings: Preprocessing) -> Prepa
         )
     power = {"unit": 1.0, "pareto": 0.5, "centre": 0.0}[settings.scaling]
     x /= np.where(status == KEPT, deviation**power, np.inf)
-    return Prepared(x, levels, status)
+    return Prepared(x, levels, status, dilution)
 
 
 def _filter(block: Block, levels: Array, settings: Preprocessing) -> Array:

@@ -133,7 +133,7 @@ def _feature_plots(findings: Findings, kept: Array, top: Array) -> Iterator[Plot
         points = np.column_stack([x, y])[kept]
         return _plot(title, caption, plots.features, points, titles, table["feature_id"][kept], np.isin(kept, top))
 
-    if "covariance" in table:
+    if "covariance" in table and len(findings.study.outcome.classes) <= 2:
         caption = "Strong and reliable markers lie in the far corners. Covariances are of unscaled values."
         yield plot(
             "S-plot",

@@ -56,7 +56,7 @@ class Sheet:
     def numbers(self, name: str, needed: Array | None = None) -> Array:
         cells = self.labels(name, needed)
         values = parse_quantities(cells[:, None].tolist(), lambda row, _: self._place(name, row))[:, 0]
-        for row in np.flatnonzero(np.isnan(values) & (cells != "")):
+        for row in np.flatnonzero(np.isnan(values) & (cells != "")).tolist():
             raise InputError(f"{self._place(name, row)}: '{cells[row]}' is not a number. Correct it.")
         return values
 

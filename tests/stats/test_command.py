@@ -88,6 +88,24 @@ def test_users_text_stays_text(metaid, small, tmp_path):
     assert rows(tmp_path / "out/scores.tsv")[1]["response"] == "'=1+1"
 
 
+def test_metadata_is_believed_about_subjects_and_qcs(metaid, small, tmp_path):
+    arguments = ["stats", "opls", *small(), "-y", "state", "--permutations", 0]
+    described = zip(NAMES, [*"ab" * 5, "QC", "QC"], np.arange(12) // 2, strict=True)
+    write_table(tmp_path / "samples.csv", ["name", "state", "Patient ID"], described)
+    output = metaid(*arguments).output
+    assert "10 samples from 5 subjects" in output
+    assert "left out (2): s10.mzML, s11.mzML" in output
+    folds = [row["fold"] for row in rows(tmp_path / "out/scores.tsv")]
+    assert folds[::2] == folds[1::2]
+    assert "Welch" in metaid(*arguments, "--group", "none").output
+
+
+def test_a_difference_that_normalisation_removes_is_reported(metaid, small, tmp_path):
+    arguments = small()
+    write_mzmine(arguments[0], NAMES, planted_levels(CLASSES, 40, effect=0) + CLASSES[:, None])
+    assert "higher overall in case" in metaid("stats", "pca", *arguments).output
+
+
 def test_svm_joins_polarities_by_sample(metaid, tmp_path):
     levels = planted_levels(CLASSES, 80, markers=30, effect=5)
     positive = write_mzmine(tmp_path / "p.csv", [f"{name}_pos" for name in NAMES], levels[:, 40:])
