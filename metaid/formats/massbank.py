@@ -1,11 +1,10 @@
 """MassBank records, one or several to a file."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 
 from metaid.formats.fields import meaning_of
 from metaid.formats.peak_lines import Line, starts_as_peak
-from metaid.formats.record import Record
+from metaid.formats.record import Record, attribute_time
 from metaid.spectra.scans import Scan
 
 _WITH_SUBTAGS = {"AC$MASS_SPECTROMETRY", "AC$CHROMATOGRAPHY", "AC$ION_MOBILITY", "MS$FOCUSED_ION", "CH$LINK"}
@@ -47,6 +46,5 @@ def _finish(record: Record, method: list[str], is_closed: bool) -> Scan:
     if "]" in (adduct := record.fields.get("adduct", "")):
         record.fields["adduct"] = adduct.rpartition("/")[2]  # the last of a chain of stages
     scan = record.to_scan()
-    digest = hashlib.sha256("\n".join(sorted(method)).encode()).hexdigest()[:8]
-    scan.chromatography = f"{scan.contributor}:{digest}"
+    attribute_time(scan, method)
     return scan

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from metaid.features import OK
 from metaid.formats.fields import meaning_of
 from metaid.formats.peak_lines import Line, starts_as_peak
-from metaid.formats.record import Record
+from metaid.formats.record import Record, attribute_time
 from metaid.spectra.scans import Scan
 
 _FIELD = re.compile(r"(?:MS:\d+\|)?([^:=]*)[:=]?(.*)")
 _EMPTY_THEN_KEY = re.compile(r"\s*[A-Za-z]+:")  # `RETENTIONTIME: CCS: 140`
 _COMMENT_ITEM = re.compile(r'"(computed )?([A-Za-z][\w /]*)=(.*?)"(?=\s+"|\s*$)')
-_BARE_ITEM = re.compile(r"(?:^|[\s|])(Parent|PEAKID)=([\d.,]+)", re.IGNORECASE)
+_BARE_ITEM = re.compile(r"(?:^|[\s|])(Parent|PEAKID|(?<=\|)ID)=([\d.,]+)", re.IGNORECASE)
 _IN_COMMENTS = {
     "precursor",
     "adduct",
@@ -25,6 +25,7 @@ _IN_COMMENTS = {
     "collision_energy",
     "licence",
 }
+_METHOD_ITEMS = {"author", "column", "flow gradient", "flow rate", "solvent a", "solvent b"}
 _PROGENESIS_ID = re.compile(r"(\d+[.,]\d+)_(\d+[.,]\d+)(m/z|n)\b")
 _SCAN_POLARITIES = {"positive scan", "negative scan"}
 
@@ -79,17 +80,23 @@ def _set_field(record: Record, meaning: str, value: str) -> None:
 def _finish(record: Record) -> Scan:
     """Comments and names give only what no field does."""
     comment = record.fields.pop("comment", "")
-    for _, key, value in sorted(_COMMENT_ITEM.findall(comment), key=lambda item: item[0]):
+    items = sorted(_COMMENT_ITEM.findall(comment), key=lambda item: item[0])  # stated before computed
+    for _, key, value in items:
         if (meaning := meaning_of(key)) in _IN_COMMENTS:
             record.set(meaning, value)
-    for key, value in _BARE_ITEM.findall(comment):
+    for key, value in _BARE_ITEM.findall(f"{comment} {record.fields.get('name', '')}"):
         record.set("precursor" if key.lower() == "parent" else "accession", value)
+    if comment.strip().isdecimal():
+        record.set("accession", comment)  # MS-DIAL 3 puts the alignment id there
     if compound := _PROGENESIS_ID.search(f"{record.fields.get('name', '')} {comment[:100]}"):
         record.set("accession", compound[0])
         record.set("rt" if "rt" in record.fields else "rt_min", compound[1])
         record.set("precursor", compound[2] if compound[3] == "m/z" else "")
     record.set("title", record.fields.get("name", ""))
     scan = record.to_scan()
+    if items:
+        scan.contributor = scan.contributor or next((value for _, key, value in items if key == "submitter"), "")
+        attribute_time(scan, [value for _, key, value in items if key in _METHOD_ITEMS])
     if record.lacks_peaks() and scan.status == OK:
         scan.remark(f"It announces {record.fields['n_peaks']} peaks, but has {record.n_peaks}.")
     return scan

@@ -1,7 +1,9 @@
 """A record of a text format while it is read, and the scan that its fields amount to."""
 
+import hashlib
 import math
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,11 +15,23 @@ from metaid.formats.fields import quote
 from metaid.formats.peak_lines import parse_peaks
 from metaid.formats.structures import INCHIKEY
 from metaid.formats.text import is_blank
-from metaid.spectra.scans import MAX_PEAKS, NO_PEAKS, Scan
+from metaid.spectra.scans import MAX_PEAKS, MAX_RUN_MIN, NO_PEAKS, Scan
 
 _MAX_PARTS = 1000
 _ELECTRON_IONISATION = re.compile(r"(?:^|[-\s])EI(?:$|[-\s])")
 _MASSBANK_ACCESSION = re.compile(r"MSBNK-(\w+)-")
+
+
+def attribute_time(scan: Scan, method: Iterable[str]) -> None:
+    """For records of a repository, whose neighbours in a file come from other laboratories and say nothing of units."""
+    digest = hashlib.sha256("\n".join(sorted(method)).encode()).hexdigest()[:8]
+    scan.chromatography = f"{scan.contributor}:{digest}"
+    if scan.rt_unitless > MAX_RUN_MIN:
+        scan.rt_s = scan.rt_unitless
+        scan.remark("Its retention time has no unit, and is taken as seconds.")
+    elif scan.rt_unitless >= 0:
+        scan.rt_s = 60 * scan.rt_unitless
+    scan.rt_unitless = math.nan
 
 
 class Record:

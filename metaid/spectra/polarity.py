@@ -11,6 +11,7 @@ from metaid.columns import Array, Ragged
 
 # Around a formula's neutral mass, so that neither the electron's mass nor a calibration error leans to one side.
 MARKER_TOLERANCE_DA = 0.003
+MIN_RELATIVE_INTENSITY = 0.02  # noise hits markers by chance
 # A spectrum votes if its log odds reach the first of these. The spectra of a file are not independent, since they share
 # background ions, so the file is settled only if the votes are strong together and nearly all agree.
 MIN_VOTE = 2.0
@@ -25,14 +26,17 @@ class Markers:
     mass: Array
     weight: Array
 
-    def find(self, mz: Ragged) -> tuple[Array, Array]:
-        """The distinct (spectrum, marker) pairs in which a peak has that marker as its nearest."""
+    def find(self, mz: Ragged, intensity: Ragged) -> tuple[Array, Array]:
+        """The distinct (spectrum, marker) pairs in which a strong peak has that marker as its nearest."""
+        tallest = np.zeros(len(mz), np.float32)
+        np.maximum.at(tallest, mz.owners, intensity.values)
+        mz = mz.where(intensity.values >= MIN_RELATIVE_INTENSITY * tallest[mz.owners])
         nearest = np.searchsorted((self.mass[1:] + self.mass[:-1]) / 2, mz.values)
         hit = np.abs(self.mass[nearest] - mz.values) <= MARKER_TOLERANCE_DA
         return np.divmod(np.unique(mz.owners[hit] * len(self.mass) + nearest[hit]), len(self.mass))
 
-    def log_odds(self, mz: Ragged) -> Array:
-        rows, markers = self.find(mz)
+    def log_odds(self, mz: Ragged, intensity: Ragged) -> Array:
+        rows, markers = self.find(mz, intensity)
         return np.bincount(rows, self.weight[markers], len(mz))
 
 

@@ -139,10 +139,11 @@ def _find_apex(members: list[Scan], surveys: _Surveys, heights: Array, start: in
     if not heights[start:stop].any():
         return []
     apex = start + int(heights[start:stop].argmax())
-    # The strongest scan saw the most ions, so its precursor is the best measured.
-    precursor_mz = min(members, key=lambda scan: abs(scan.rt_s - surveys.rt_s[apex])).precursor_mz
+    # The scan nearest the apex saw the most ions, so it speaks for the feature.
+    best = min(members, key=lambda scan: abs(scan.rt_s - surveys.rt_s[apex]))
+    precursor_mz = best.precursor_mz
     for scan in members:
         scan.precursor_mz = precursor_mz
     peaks = surveys.peaks[apex].astype(np.float64)
     near = peaks[np.abs(peaks[:, 0] - precursor_mz) <= SURVEY_WINDOW_DA]
-    return [Scan(0, near, level=1, precursor_mz=precursor_mz, rt_s=float(surveys.rt_s[apex]), is_pattern=True)]
+    return [Scan(0, near, level=1, precursor_mz=precursor_mz, rt_s=best.rt_s, is_pattern=True)]

@@ -13,6 +13,8 @@ from metaid.spectra.peaks import tidy_peaks
 
 # Profile survey scans of time-of-flight instruments, the largest real spectra, have up to about a million points.
 MAX_PEAKS = 2_000_000
+# Times without a unit are minutes, unless that would make a run longer than those of small molecules are.
+MAX_RUN_MIN = 100.0
 NO_PEAKS = np.zeros((0, 2))
 
 

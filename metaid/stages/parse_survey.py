@@ -4,26 +4,26 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
+from metaid import data
 from metaid.chem.formula import formula_mass, parse_formula
 from metaid.columns import Array
 from metaid.features import OK, POLARITY_NAMES, Features
 from metaid.spectra.polarity import Ballot, Markers
-from metaid.spectra.scans import Scans, hash_keys
+from metaid.spectra.scans import MAX_RUN_MIN, Scans, hash_keys
 
 log = logging.getLogger(__name__)
 
-# Times without a unit are minutes, unless that would make the run longer than LC-MS runs of small molecules are.
-MAX_RUN_MIN = 100.0
+_MARKERS = Path(data.__file__).with_name("polarity.tsv")
 _MAX_NOTICES = 5
 
 
 @cache
 def load_markers() -> Markers:
-    lines = files("metaid.data").joinpath("polarity.tsv").read_text().splitlines()[1:]
+    lines = _MARKERS.read_text().splitlines()[1:]
     rows = sorted((float(formula_mass(parse_formula(ion))), float(weight)) for ion, weight in map(str.split, lines))
     return Markers(*np.array(rows).T)
 
@@ -49,7 +49,7 @@ class Survey:
             self._stated[file].add(polarity)
         silent = ~stated & np.isin(scans.level, (0, 2)) & (table.status == OK) & (table.precursor_mz > 0)
         for file, rows in self._by_file(scans, silent):
-            self._ballots[file].add(load_markers().log_odds(table.mz.take(rows)))
+            self._ballots[file].add(load_markers().log_odds(table.mz.take(rows), table.intensity.take(rows)))
         for file, rows in self._by_file(scans, scans.rt_unitless >= 0):
             self._latest[file] = max(self._latest.get(file, 0), scans.rt_unitless[rows].max())
 
