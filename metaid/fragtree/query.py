@@ -1,0 +1,128 @@
+"""One feature made ready for the search: its clean peaks, and what its metadata allow or suggest."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaid.chem.adduct import Adduct, parse_adduct
+from metaid.chem.formula import formula_vector
+from metaid.features import POLARITY_NAMES, Features
+from metaid.fragtree.accuracy import MIN_TOLERANCE_PPM, Accuracy, ppm_to_da
+from metaid.fragtree.keys import can_pack, pack
+from metaid.fragtree.peaks import Peaks, clean_peaks, is_unit_resolution, rounding_da
+from metaid.fragtree.settings import CATION, DEPROTONATED, MAX_MZ, PROTONATED, SearchSettings, find_fault
+from metaid.fragtree.survey import Pattern, read_charge, read_pattern
+
+UNIT_RESOLUTION = "unit_resolution"
+_SDS_IN_WINDOW = 5
+
+
+class Unfit(Exception):
+    """A feature that gets no tree. `status` is a short fixed word, and the message a sentence."""
+
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Query:
+    peaks: Peaks
+    accuracy: Accuracy
+    precursor_mz: float  # free of the run's drift
+    precursor_sd_da: float
+    window_da: float
+    pattern: Pattern | None
+    adducts: tuple[Adduct, ...]
+    stated_adduct: Adduct | None
+    stated_formula: int  # a key, or 0
+    formula_binds: bool
+    names_cations: bool  # whether an even-electron ion is written as [M]+, rather than as [M+H]+ of one H less
+
+
+def prepare_queries(features: Features, row: int, settings: SearchSettings, accuracy: Accuracy) -> list[Query]:
+    """One query for each polarity that the feature may have. Raises `Unfit`."""
+    mz, intensity, stated_mz = features.mz[row], features.intensity[row], float(features.precursor_mz[row])
+    stated = read_adduct(features.adduct[row])
+    _check_ion(stated_mz, int(features.charge[row]), mz)
+    precursor_mz = stated_mz * (1 - accuracy.precursor_drift_ppm * 1e-6)
+    rounding = rounding_da(np.array([stated_mz]))
+    sd_da = float(ppm_to_da(accuracy.precursor_sd_ppm, stated_mz))
+    least_ppm = min(MIN_TOLERANCE_PPM, accuracy.tolerance_ppm)
+    window_da = max(_SDS_IN_WINDOW * sd_da, float(ppm_to_da(least_ppm, stated_mz))) + rounding / 2
+    sd_da = math.hypot(sd_da, rounding / math.sqrt(12))
+    if rounding and (near := np.abs(mz - stated_mz) <= window_da).any():
+        stated_mz = float(mz[near][np.argmax(intensity[near])])  # the precursor's own peak has the missing digits
+        precursor_mz, window_da = (
+            float(accuracy.correct(np.array(stated_mz))),
+            float(ppm_to_da(accuracy.tolerance_ppm, stated_mz)),
+        )
+        sd_da = window_da / _SDS_IN_WINDOW
+    pattern = _read_survey(features, row, stated_mz, float(ppm_to_da(accuracy.tolerance_ppm, stated_mz)))
+    formula = _stated_formula(features.formula[row], settings.trust_input)
+    binds = bool(formula) and settings.trust_input
+    polarity = stated.polarity if stated else int(features.polarity[row])
+    queries = []
+    for sign in (polarity,) if polarity else (1, -1):
+        if adducts := _list_adducts(stated, sign, settings):
+            names_cations = CATION in adducts and PROTONATED not in adducts
+            adducts += (PROTONATED,) * names_cations
+            peaks = clean_peaks(mz, intensity, stated_mz, sign, accuracy)
+            precursor = precursor_mz, sd_da, window_da
+            queries.append(Query(peaks, accuracy, *precursor, pattern, adducts, stated, formula, binds, names_cations))
+    if not queries:
+        raise Unfit("no_adduct", f"--adducts names no {POLARITY_NAMES[polarity]} adduct.")
+    return queries
+
+
+def _check_ion(precursor_mz: float, charge: int, mz: np.ndarray) -> None:
+    if not precursor_mz > 0:
+        raise Unfit("no_precursor", "The precursor's m/z is not given.")
+    if charge > 1:
+        raise Unfit("multiply_charged", f"The ion has {charge} charges; only singly charged ions are identified.")
+    if precursor_mz > MAX_MZ:
+        raise Unfit("too_heavy", f"The precursor is above m/z {MAX_MZ:.0f}, where too many formulas fit a mass.")
+    if is_unit_resolution(mz):
+        raise Unfit(UNIT_RESOLUTION, "The fragment masses have at most one decimal; formulas need accurate masses.")
+
+
+def _read_survey(features: Features, row: int, precursor_mz: float, tolerance_da: float) -> Pattern | None:
+    if len(features.ms1_mz[row]) < 2:
+        return None
+    survey = features.ms1_mz[row], features.ms1_intensity[row], precursor_mz, tolerance_da
+    if (charge := read_charge(*survey)) > 1:
+        message = f"The isotope spacing shows {charge} charges; only singly charged ions are identified."
+        raise Unfit("multiply_charged", message)
+    return read_pattern(*survey)
+
+
+def read_adduct(text: str) -> Adduct | None:
+    """Raises `Unfit` for an adduct whose ions get no tree."""
+    try:
+        adduct = parse_adduct(text) if text else None
+    except ValueError as error:
+        raise Unfit("unsupported_adduct", f"The adduct {text} cannot be read.") from error
+    if adduct and (fault := find_fault(adduct)):
+        status = "multiply_charged" if abs(adduct.charge) > 1 else "unsupported_adduct"
+        raise Unfit(status, f"The adduct {adduct} {fault}.")
+    return adduct
+
+
+def _stated_formula(text: str, binds: bool) -> int:
+    try:
+        if text and not can_pack(vector := formula_vector(text)):
+            raise ValueError("it has too many atoms of one element")
+    except ValueError as error:
+        if binds:
+            raise Unfit("unsupported_formula", f"The stated formula {text} cannot be used: {error}.") from error
+        return 0
+    return int(pack(vector)) if text else 0
+
+
+def _list_adducts(stated: Adduct | None, polarity: int, settings: SearchSettings) -> tuple[Adduct, ...]:
+    """A stated adduct binds, unless it is one that exporters fill in by default."""
+    if stated and (settings.trust_input or stated not in (PROTONATED, DEPROTONATED)):
+        return (stated,)
+    listed = tuple(adduct for adduct in settings.adducts if adduct.polarity == polarity)
+    return listed if stated is None or stated in listed else (stated, *listed)

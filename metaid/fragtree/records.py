@@ -1,0 +1,148 @@
+"""From a library's records to reference spectra: those fit for training, merged over collision energies."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from metaid.chem.adduct import Adduct, parse_adduct
+from metaid.chem.formula import NA, formula_mass, formula_vector
+from metaid.columns import Array, Ragged, offsets_of, texts
+from metaid.features import OK, Features
+from metaid.fragtree.accuracy import ppm_to_da
+from metaid.fragtree.keys import can_pack
+from metaid.fragtree.peaks import is_unit_resolution, rounding_da
+from metaid.fragtree.query import UNIT_RESOLUTION, Unfit, read_adduct
+from metaid.fragtree.settings import ADDUCT_SHARES, CATION, MAX_MZ, PROTONATED
+
+_ELECTRON_IONISATION = re.compile(r"\bEI\b|electron (impact|ioni)", re.IGNORECASE)
+_LOW_RESOLUTION = re.compile(r"\b(Q|QQ|QQQ|Q?IT|LIT|EBEB|Q?TRAP|triple|iontrap)\b", re.IGNORECASE)
+_HIGH_RESOLUTION = re.compile(r"TOF|FT|ICR|orbitrap|exactive|exploris|flight", re.IGNORECASE)
+_RARER_ADDUCTS = "[M+H-2H2O]+ [M+H-NH3]+ [2M+H]+ [2M+Na]+ [2M+NH4]+ [M+2Na-H]+ [M]- [M-H-H2O]- [2M-H]-"
+_INFERRED = (*ADDUCT_SHARES, *map(parse_adduct, _RARER_ADDUCTS.split()))
+_PRECURSOR_PPM = 50.0  # libraries often give the mass that was isolated, not one that was measured
+_MERGE_PPM = 12.0
+
+
+def screen_records(records: Features) -> Features:
+    """Set aside what cannot be learned from. The rest get their adduct, its polarity and its exact m/z."""
+    names = "status", "reason", "adduct", "precursor_mz", "polarity"
+    columns = {name: getattr(records, name).copy() for name in names}
+    for row in np.flatnonzero(records.status == OK).tolist():
+        try:
+            adduct, precursor_mz = _screen(records, row)
+        except Unfit as unfit:
+            columns["status"][row], columns["reason"][row] = unfit.status, str(unfit)
+        else:
+            columns["adduct"][row], columns["polarity"][row] = adduct.name, adduct.polarity
+            columns["precursor_mz"][row] = precursor_mz
+    return replace(records, **columns)
+
+
+def _screen(records: Features, row: int) -> tuple[Adduct, float]:
+    instrument = records.instrument[row]
+    if _ELECTRON_IONISATION.search(instrument):
+        raise Unfit("electron_ionisation", "Electron ionisation breaks molecules by other rules than collisions do.")
+    if not records.smiles[row]:
+        raise Unfit("no_structure", "The record gives no structure to learn from.")
+    if _LOW_RESOLUTION.search(instrument) and not _HIGH_RESOLUTION.search(instrument):
+        raise Unfit(UNIT_RESOLUTION, f"The instrument ({instrument}) does not measure accurate masses.")
+    if is_unit_resolution(records.mz[row]):
+        raise Unfit(UNIT_RESOLUTION, "The fragment masses have at most one decimal.")
+    if records.charge[row] > 1:
+        raise Unfit("multiply_charged", f"The ion has {records.charge[row]} charges.")
+    stated_mz = float(records.precursor_mz[row])
+    return _fit_ion(records.formula[row], records.adduct[row], int(records.polarity[row]), stated_mz)
+
+
+@lru_cache(maxsize=1024)  # a compound's records follow each other
+def _fit_ion(formula: str, stated_adduct: str, polarity: int, stated_mz: float) -> tuple[Adduct, float]:
+    stated = read_adduct(stated_adduct)
+    try:
+        molecule = formula_vector(formula)
+        if molecule[NA:].any():
+            raise ValueError("it holds a metal")
+    except ValueError as error:
+        raise Unfit("unsupported_formula", f"The formula {formula} cannot be used: {error}.") from error
+    mass = float(formula_mass(molecule))
+    if stated is None:
+        adducts = [adduct for adduct in _INFERRED if polarity in (0, adduct.polarity)]
+    else:  # libraries mix these two up for permanent cations and zwitterions
+        adducts = [stated, PROTONATED, CATION] if stated in (PROTONATED, CATION) else [stated]
+    if stated_mz > 0:
+        window_da = ppm_to_da(_PRECURSOR_PPM, stated_mz) + min(0.5, rounding_da(np.array([stated_mz])))
+        adducts = [adduct for adduct in adducts if abs(adduct.ion_mz(mass) - stated_mz) <= window_da]
+    elif stated is None:
+        raise Unfit("no_precursor", "The record gives neither a precursor nor an adduct.")
+    if not adducts or adducts[0].ion_formula(molecule).min() < 0:
+        message = f"{formula} does not fit the precursor at m/z {stated_mz:.4f} as {stated or 'any usual adduct'}."
+        raise Unfit("precursor_mismatch", message)
+    if adducts[0].ion_mz(mass) > MAX_MZ:
+        raise Unfit("too_heavy", f"The precursor is above m/z {MAX_MZ:.0f}.")
+    if not (can_pack(molecule) and can_pack(adducts[0].ion_formula(molecule))):
+        raise Unfit("unsupported_formula", f"The formula {formula} has too many atoms of one element.")
+    return adducts[0], adducts[0].ion_mz(mass)
+
+
+def group_records(records: Features) -> Array:
+    """Number the records by compound, adduct and instrument, in order of appearance; -1 for those set aside."""
+    numbers: dict[tuple[str, ...], int] = {}
+    rows = zip(records.status, records.inchikey, records.formula, records.adduct, records.instrument, strict=True)
+    return np.array(
+        [numbers.setdefault((key[:14], *rest), len(numbers)) if status == OK else -1 for status, key, *rest in rows],
+        np.int64,
+    )
+
+
+def merge_records(records: Features, group: Array) -> Features:
+    """One row for each group, under the id of its first record."""
+    order = np.argsort(group, kind="stable")[np.count_nonzero(group < 0) :]
+    members = Ragged(order, offsets_of(np.bincount(group[order])))
+    merged = records.take(order[members.offsets[:-1]])
+
+    def listed(column: Array) -> Array:
+        return texts("; ".join(sorted(set(column[rows]) - {""})) for rows in members)
+
+    def first_with(values: Array) -> Array:
+        """Each group's record with the highest value; the first of them."""
+        return order[np.lexsort((-values[order], members.owners))][members.offsets[:-1]]
+
+    timed = first_with(np.isfinite(records.rt_s) * (1 + (records.chromatography != "")))
+    mz, intensity = _merge_peaks(records.mz.take(order), records.intensity.take(order), members.owners)
+    return replace(
+        merged,
+        n_spectra=np.bincount(members.owners, records.n_spectra[order]).astype(np.int32),
+        collision_energy=listed(records.collision_energy),
+        contributor=listed(records.contributor),
+        licence=listed(records.licence),
+        rt_s=records.rt_s[timed],
+        chromatography=records.chromatography[timed],
+        ccs=records.ccs[first_with(np.isfinite(records.ccs) * 1)],
+        mz=mz,
+        intensity=intensity,
+    )
+
+
+def _merge_peaks(mz: Ragged, intensity: Ragged, group: Array) -> tuple[Ragged, Ragged]:
+    """Each peak gets the greatest height that it has in any record, against that record's base peak.
+
+    A sum would let an energy that was recorded ten times drown one that was recorded once.
+    """
+    record = mz.owners
+    base = np.zeros(len(mz), np.float32)
+    np.maximum.at(base, record, intensity.values)
+    order = np.lexsort((mz.values, group[record]))
+    masses, heights, owners = mz.values[order], (intensity.values / base[record])[order], group[record][order]
+    apart = np.diff(masses, prepend=-np.inf) > ppm_to_da(_MERGE_PPM, masses)
+    starts = np.flatnonzero(apart | (np.diff(owners, prepend=-1) != 0))
+    weights = np.maximum(heights.astype(np.float64) ** 2, 1e-30)
+    centres = np.add.reduceat(masses * weights, starts) / np.add.reduceat(weights, starts)
+    offsets = offsets_of(np.bincount(owners[starts], minlength=group.max(initial=-1) + 1))
+    return Ragged(centres, offsets), Ragged(np.maximum.reduceat(heights, starts), offsets)
+
+
+def without_peaks(records: Features) -> Features:
+    names = "mz", "intensity", "ms1_mz", "ms1_intensity"
+    nowhere = np.zeros(len(records) + 1, np.int64)
+    return replace(records, **{name: Ragged(getattr(records, name).values[:0], nowhere) for name in names})

@@ -1,0 +1,149 @@
+"""The `fragtree` stage: formulas, adducts and fragmentation trees of queries, or the trees of a library."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from metaid.columns import Array, blocks
+from metaid.data import DEFAULT, model_path
+from metaid.errors import InputError
+from metaid.features import OK, Features
+from metaid.fragtree.accuracy import Accuracy
+from metaid.fragtree.calibration import choose_sample, estimate_accuracy, has_rough_masses
+from metaid.fragtree.hypotheses import Hypotheses
+from metaid.fragtree.model import SCORING, TreeModel
+from metaid.fragtree.query import UNIT_RESOLUTION
+from metaid.fragtree.search import find_hypotheses
+from metaid.fragtree.settings import MAX_MZ, SearchSettings
+from metaid.parallel import map_threads, progress
+from metaid.stages.reference_trees import compute_reference_trees, describe_skipped, read_tree_model
+from metaid.store import hdf5
+from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+
+log = logging.getLogger(__name__)
+
+MAX_PPM = 100.0
+_BLOCK = 128
+_MAX_RUNS_REPORTED = 4
+_ROUGH = (
+    "The fragment masses in this file are not accurate to a few millidaltons, as from an ion trap or a quadrupole; "
+    "formulas need accurate masses. If they are accurate, give --ppm."
+)
+
+
+def compute_trees(
+    spectra: Path,
+    output: Path,
+    *,
+    reference: bool = False,
+    model: str | Path = DEFAULT,
+    trust_input: bool = False,
+    adducts: str | Iterable[str] | None = None,
+    ppm: float | None = None,
+    elements: str | None = None,
+    jobs: int | None = None,
+    force: bool = False,
+) -> None:
+    """Rank formulas and adducts for each feature, each with its tree; or, with `reference`, learn from a library."""
+    settings = SearchSettings.parse(trust_input, adducts, elements)
+    if ppm is not None and not 0 < ppm <= MAX_PPM:
+        raise InputError(
+            f"--ppm is {ppm:g}, but must be above 0 and at most {MAX_PPM:g}: formulas need accurate masses."
+        )
+    read_recipe(spectra, "spectra")
+    if reference:
+        if adducts or elements:
+            raise InputError("--reference takes each record's formula as true. Leave out --adducts and --elements.")
+        compute_reference_trees(spectra, output, model, ppm, jobs, force)
+        return
+    tree_model = read_tree_model(model_path(model))
+    parameters = {
+        "scoring": SCORING,
+        "trust_input": trust_input,
+        "adducts": [adduct.name for adduct in settings.adducts],
+        "ppm": ppm,
+        "elements": elements,
+    }
+    recipe = Recipe("trees", parameters, [Source.of("spectra", spectra), Source.of("model", model_path(model))])
+    if is_current(output, recipe, force):
+        return
+    with open_stage(spectra, "spectra") as file, create_stage(output, recipe) as out:
+        runs = _settle_runs(file, tree_model, settings, ppm, jobs)
+        statuses = _search_all(file, out, tree_model, settings, runs, jobs)
+    log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), describe_skipped(statuses))
+
+
+def _settle_runs(
+    file: h5py.File, model: TreeModel, settings: SearchSettings, ppm: float | None, jobs: int | None
+) -> dict[str, Accuracy | None]:
+    """The accuracy of each source file that has a feature to search; None if its masses are too rough."""
+    source, status, precursor_mz = (
+        hdf5.read_column(file, f"features/{n}") for n in ("source", "status", "precursor_mz")
+    )
+    rows: dict[str, list[int]] = {}
+    for row in np.flatnonzero((status == OK) & (precursor_mz > 0) & (precursor_mz <= MAX_MZ)).tolist():
+        rows.setdefault(source[row], []).append(row)
+    if ppm:
+        return dict.fromkeys(rows, Accuracy.stated(ppm))
+
+    def settle(sample: Features) -> Accuracy | None:
+        return None if has_rough_masses(sample, model.tables) else estimate_accuracy(sample, model, settings)
+
+    samples = _read_samples(file, (np.array(run)[choose_sample(precursor_mz[run])] for run in rows.values()))
+    runs = dict(zip(rows, map_threads(settle, samples, jobs), strict=True))
+    _report_runs(runs)
+    return runs
+
+
+def _read_samples(file: h5py.File, samples: Iterable[Array]) -> Iterable[Features]:
+    """Reads by blocks, and keeps the last: a folder of single spectra has many samples in one."""
+    size, number = 8 * _BLOCK, -1
+    for rows in samples:
+        parts = []
+        for wanted in np.unique(rows // size).tolist():
+            if wanted != number:
+                number, block = wanted, hdf5.read(file, "features", Features, slice(wanted * size, (wanted + 1) * size))
+            parts.append(block.take(rows[rows // size == number] % size))
+        yield Features.concatenate(parts)
+
+
+def _report_runs(runs: dict[str, Accuracy | None]) -> None:
+    if rough := [source for source, accuracy in runs.items() if accuracy is None]:
+        log.warning("%s%s: %s", rough[0], f" and {len(rough) - 1} more" * (len(rough) > 1), _ROUGH)
+    for source, accuracy in runs.items():
+        if accuracy and accuracy != Accuracy() and len(runs) <= _MAX_RUNS_REPORTED:
+            errors = accuracy.precursor_drift_ppm, accuracy.precursor_sd_ppm, accuracy.tolerance_ppm
+            log.info("%s: precursor error %+.1f ppm (sd %.1f), fragment tolerance %.0f ppm.", source, *errors)
+
+
+def _search_all(
+    file: h5py.File,
+    out: h5py.File,
+    model: TreeModel,
+    settings: SearchSettings,
+    runs: dict[str, Accuracy | None],
+    jobs: int | None,
+) -> Counter[str]:
+    """Append block after block, and count the features by status."""
+
+    def search(features: Features) -> tuple[Features, Hypotheses, Array]:
+        settled = [runs.get(source, Accuracy()) for source in features.source]
+        is_rough = np.array([accuracy is None for accuracy in settled], bool) & (features.status == OK)
+        features.status[is_rough], features.reason[is_rough] = UNIT_RESOLUTION, _ROUGH
+        tolerance_ppm = np.array([accuracy.tolerance_ppm if accuracy else np.nan for accuracy in settled], np.float32)
+        return *find_hypotheses(features, model, settings, [each or Accuracy() for each in settled]), tolerance_ppm
+
+    parts = blocks(hdf5.count_rows(file, "features/status"), _BLOCK) or [slice(0, 0)]
+    results = map_threads(search, (hdf5.read(file, "features", Features, rows) for rows in parts), jobs)
+    statuses: Counter[str] = Counter()
+    for features, hypotheses, tolerance_ppm in progress(results, "Formulas", len(parts)):
+        hdf5.write(out, "features", features)
+        hdf5.write(out, "hypotheses", replace(hypotheses, feature=hypotheses.feature + statuses.total()))
+        hdf5.write(out, "tolerance_ppm", tolerance_ppm)
+        statuses.update(features.status)
+    return statuses
