@@ -180,8 +180,8 @@ def _row(findings: Findings, index: int) -> dict[str, Any]:
     importance, largest = row[_measure(findings)], findings.result.importance.max()
     place = [
         row["source"] if len(findings.study.blocks) > 1 else "",
-        f"m/z {row['mz']:.4f}" if np.isfinite(row["mz"]) else "",
-        f"{row['rt_s'] / 60:.2f} min" if np.isfinite(row["rt_s"]) else "",
+        f"m/z\xa0{row['mz']:.4f}" if np.isfinite(row["mz"]) else "",
+        f"{row['rt_s'] / 60:.2f}\xa0min" if np.isfinite(row["rt_s"]) else "",
     ]
     percent = round(100 * max(0, importance) / (largest or 1))
     return row | {
