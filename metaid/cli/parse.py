@@ -1,5 +1,6 @@
 """`metaid parse`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -59,5 +60,6 @@ def command(
         raise click.UsageError("--hold-out and --held-out go together.")
     from metaid.stages.parse import HoldOut, parse_spectra
 
+    gc.freeze()  # or the collector walks every imported module again for each block of spectra
     split = HoldOut(hold_out, held_out, seed) if hold_out and held_out else None
     parse_spectra(inputs, output, exclude=exclude, polarity=polarity, hold_out=split, jobs=jobs, force=force)

@@ -49,8 +49,8 @@ def split_rows(lines: Iterator[str]) -> Iterator[Row]:
         number, line = entry
         cells = _split_quoted(line, delimiter, ahead, numbered) if '"' in line else line.split(delimiter)
         cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield number, [_unescape(cell) for cell in cells] if "'" in line or '="' in line else cells
+        if any(cells) and not line.startswith("```"):
+            yield number, [_unescape(cell) for cell in cells] if "'" in line or '"' in line else cells
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import math
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from metaid.chem.adduct import parse_adduct
-from metaid.chem.formula import format_formula, parse_formula
 from metaid.formats.delimited import parse_number
 from metaid.formats.text import normalise_key
+from metaid.spectra.peaks import MAX_MZ
+
+if TYPE_CHECKING:
+    from metaid.chem.adduct import Adduct
 
 # One table for every text format. Neutral masses are left out on purpose: they must never stand in for a precursor.
 _SYNONYMS = {
@@ -41,7 +43,9 @@ _SYNONYMS = {
 }
 _MEANINGS = {normalise_key(key): meaning for meaning, keys in _SYNONYMS.items() for key in keys.split()}
 
+_MAX_TIME = 1e6
 _MAX_CHARGE = 100
+_MAX_ADDUCT_LENGTH = 60
 _SECONDS_IN = {"s": 1.0, "sec": 1.0, "second": 1.0, "m": 60.0, "min": 60.0, "minute": 60.0, "h": 3600.0}
 _DECIMAL = r"\d*[.,]?\d+(?:[eE][-+]?\d+)?"
 _TIME = re.compile(rf"(?:PT|\[)?({_DECIMAL})(?:\s*-\s*({_DECIMAL}))?", re.IGNORECASE)
@@ -71,10 +75,9 @@ def read_ion(adduct_text: str, mode: str, charge_text: str) -> Ion:
     """The adduct outranks the ion mode, which outranks a signed charge."""
     charge, charge_sign = _read_charge(charge_text)
     name, remark = "", ""
-    try:
-        adduct = parse_adduct(adduct_text)
+    if adduct := _read_adduct(adduct_text):
         name, charge, adduct_sign = adduct.name, abs(adduct.charge), adduct.polarity
-    except ValueError:
+    else:
         sign = _ADDUCT_SIGN.search(adduct_text)
         adduct_sign = int(sign[1] + "1") if sign else 0
         if adduct_text and "?" not in adduct_text:
@@ -90,15 +93,15 @@ def read_ion(adduct_text: str, mode: str, charge_text: str) -> Ion:
 def split_adduct(name: str) -> tuple[str, str]:
     """A name without the adduct that GNPS appends to it, and that adduct."""
     rest, _, last = name.rpartition(" ")
-    return (rest.strip(), last) if rest and "M" in last and _is_adduct(last) else (name, "")
+    return (rest.strip(), last) if rest and "M" in last and _read_adduct(last) else (name, "")
 
 
 def read_precursor(text: str) -> float:
     """The m/z, which may be followed by an intensity, or end a chain of stages. NaN for 0. Raises ValueError."""
     word = text.rpartition("/")[2].split()
     mz = parse_number(word[0].rstrip(",;") if word else "")
-    if mz < 0 and mz != -1:
-        raise ValueError(f"{text!r} is negative")
+    if mz >= MAX_MZ or (mz < 0 and mz != -1):
+        raise ValueError(f"{text!r} is out of range")
     return mz if mz > 0 else math.nan
 
 
@@ -113,8 +116,8 @@ def read_time(text: str) -> tuple[float, float | None]:
                 raise
             return math.nan, None
         value = (parse_number(match[1]) + parse_number(match[2] or match[1])) / 2
-    if value < 0 and value != -1:
-        raise ValueError(f"{text!r} is negative")
+    if value > _MAX_TIME or (value < 0 and value != -1):
+        raise ValueError(f"{text!r} is out of range")
     return value if value >= 0 else math.nan, _SECONDS_IN[unit[1].lower()] if unit else None
 
 
@@ -129,6 +132,8 @@ def read_level(text: str) -> int:
 @lru_cache(maxsize=4096)
 def read_formula(text: str) -> str:
     """In Hill order and without a charge sign; empty if it is not one formula."""
+    from metaid.chem.formula import format_formula, parse_formula
+
     match = _FORMULA.fullmatch(text.replace(" ", ""))
     try:
         return format_formula(parse_formula(match[1])) if match else ""
@@ -142,11 +147,16 @@ def quote(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _is_adduct(text: str) -> bool:
+def _read_adduct(text: str) -> "Adduct | None":
+    if not 0 < len(text) <= _MAX_ADDUCT_LENGTH:
+        return None
+    from metaid.chem.adduct import parse_adduct  # the table of elements is slow to import, and many files need none
+
     try:
-        return parse_adduct(text) is not None
+        adduct = parse_adduct(text)
     except ValueError:
-        return False
+        return None
+    return adduct if abs(adduct.charge) <= _MAX_CHARGE else None
 
 
 def _read_mode(text: str) -> int:

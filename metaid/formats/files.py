@@ -17,7 +17,7 @@ from metaid.errors import InputError
 
 # Real files expand by 3 to 30 times, and compression bombs by 1,000 or more.
 MAX_EXPANSION = 500
-_ALWAYS_ALLOWED_BYTES = 64 << 20
+_ALWAYS_ALLOWED_BYTES = 16 << 20
 HEAD_BYTES = 1 << 16
 
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -50,20 +50,22 @@ def open_members(path: Path) -> Iterator[Member]:
     """The file itself, or each file of a zip or tar archive. Damage and bombs raise `InputError`."""
     if path.is_dir() or not path.exists():
         raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path} does not exist.")
-    budget = _Budget(path)
-    with path.open("rb") as file, _report_damage(path):
+    with path.open("rb") as file, _report_damage(str(path)):
+        budget = _Budget(path, file)
         if file.peek(4).startswith(b"PK\x03\x04"):
             yield from _zip_members(path, file, budget)
             return
         is_plain = not file.peek(6).startswith(tuple(_DECOMPRESSORS))
-        stream = _decompress(file, budget)
+        stream = _decompress(file, budget, str(path))
         if stream.peek(HEAD_BYTES)[257:263] not in (b"ustar\0", b"ustar "):
             yield Member(path, "", stream, is_plain)
             return
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for entry in archive:
                 if entry.isfile() and not is_hidden(entry.name) and (inner := archive.extractfile(entry)):
-                    yield Member(path, entry.name.removeprefix("./"), _decompress(inner, budget))
+                    yield Member(
+                        path, entry.name.removeprefix("./"), _decompress(inner, budget, f"{path}/{entry.name}")
+                    )
 
 
 def open_single(path: Path) -> Iterator[Member]:
@@ -84,48 +86,50 @@ def _zip_members(path: Path, file: IO[bytes], budget: "_Budget") -> Iterator[Mem
                     inner = archive.open(entry)
                 except RuntimeError as error:  # a password, or a method that Python lacks
                     raise InputError(f"{path} cannot be unpacked ({error}). Unpack it with another tool.") from error
-                yield Member(path, entry.filename, _decompress(inner, budget))
+                yield Member(path, entry.filename, _decompress(inner, budget, f"{path}/{entry.filename}"))
 
 
-def _decompress(file: Any, budget: "_Budget") -> io.BufferedReader:
+def _decompress(file: Any, budget: "_Budget", label: str) -> io.BufferedReader:
     start = file.peek(6)
     opener = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
-    return io.BufferedReader(_Guarded(opener(file) if opener else file, budget), HEAD_BYTES)
+    return io.BufferedReader(_Guarded(opener(file) if opener else file, budget, label), HEAD_BYTES)
 
 
 @contextmanager
-def _report_damage(path: Path) -> Iterator[None]:
+def _report_damage(label: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
         if getattr(error, "errno", None):
             raise
-        raise DamageError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
+        raise DamageError(f"{label} is damaged or cut short ({error}). Copy or download it again.") from error
 
 
 class _Budget:
-    """How many more bytes a file may expand to."""
+    """Holds what a file has expanded to against how much of it has been read, so that a bomb is refused early."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
         self.path = path
-        self.left = _ALWAYS_ALLOWED_BYTES + MAX_EXPANSION * path.stat().st_size
+        self.file = file
+        self.spent = 0
 
     def spend(self, count: int) -> None:
-        self.left -= count
-        if self.left < 0:
+        self.spent += count
+        if self.spent > _ALWAYS_ALLOWED_BYTES and self.spent > MAX_EXPANSION * self.file.tell():
             raise DamageError(f"{self.path} expands over {MAX_EXPANSION} times. If you trust it, unpack it first.")
 
 
 class _Guarded(io.RawIOBase):
-    def __init__(self, stream: Any, budget: _Budget) -> None:
+    def __init__(self, stream: Any, budget: _Budget, label: str) -> None:
         self._stream = stream
         self._budget = budget
+        self._label = label
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with _report_damage(self._budget.path):
+        with _report_damage(self._label):
             count: int = self._stream.readinto(buffer)
         self._budget.spend(count)
         return count

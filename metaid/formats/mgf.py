@@ -9,49 +9,47 @@ from metaid.spectra.scans import Scan
 
 # Fields above the first block that hold for every block.
 _DEFAULTS = ("charge", "mode", "adduct", "level", "instrument", "instrument_type", "collision_energy", "licence")
-_CUT_SHORT = ("truncated", "The block has no END IONS: the file is cut short or damaged.")
+_COMMENT_MARKS = "#;!/"
 
 
 def read_mgf(lines: Iterable[Line]) -> Iterator[Scan]:
-    header = Record(0)
-    record: Record | None = header
-    defaults: dict[str, str] = {}
+    """Lines outside any block are gathered too: they are defaults at the top, and damage if they have peaks."""
+    record: Record | None = None
+    is_open = False
+    defaults: dict[str, str] | None = None
     for number, text in lines:
         if not isinstance(text, str):
-            record = record or _headless(number)
+            record = record or Record(number)
             record.add_peaks(text)
             continue
         key, is_field, value = text.partition("=")
         if is_field and key[:1].isalpha():
             if meaning := meaning_of(key):
-                record = record or _headless(number)
+                record = record or Record(number)
                 record.set(meaning, value)
-        elif (marker := text[:10].upper()) == "BEGIN IONS":
-            if record is header:
-                defaults = {meaning: value for meaning, value in header.fields.items() if meaning in _DEFAULTS}
-            elif record and (record.n_peaks or record.status != "bad_record"):
-                record.skip(*_CUT_SHORT)
-                yield record.to_scan()
-            record = Record(number)
-        elif marker.startswith("END IONS"):
-            if record is header:
-                record = _headless(number)
+        elif not text or text[0] in _COMMENT_MARKS:
+            continue
+        elif (marker := text[:10].upper()).startswith("END IONS"):
             if record:
-                if defaults:
-                    record.fields = defaults | record.fields
-                yield record.to_scan()
-            record = None
-        elif text and record and record is not header and starts_as_peak(text):
+                yield _finish(record, defaults, is_open, is_closed=True)
+            record, is_open = None, False
+        elif marker == "BEGIN IONS" or (not is_open and "BEGIN IONS".startswith(marker)):
+            if record and (is_open or record.n_peaks):
+                yield _finish(record, defaults, is_open, is_closed=False)
+            elif record and defaults is None:
+                defaults = {meaning: record.fields[meaning] for meaning in _DEFAULTS if meaning in record.fields}
+            record, is_open, defaults = Record(number), True, defaults or {}
+        elif record and is_open and (record.n_peaks or starts_as_peak(text)):
             record.add_peak_line(number, text)
-        elif text and "BEGIN IONS".startswith(marker) and record is None:
-            record = Record(number)  # the file ends within the marker
-    if record and record is not header and (record.n_peaks or record.status != "bad_record"):
-        record.skip(*_CUT_SHORT)
-        yield record.to_scan()
+    if record and (is_open or record.n_peaks):
+        yield _finish(record, defaults, is_open, is_closed=False)
 
 
-def _headless(number: int) -> Record:
-    """Gathers what lies outside any block, which is reported if it turns out to be a spectrum."""
-    record = Record(number)
-    record.skip("bad_record", "The block has no BEGIN IONS.")
-    return record
+def _finish(record: Record, defaults: dict[str, str] | None, is_open: bool, is_closed: bool) -> Scan:
+    if not is_open:
+        record.skip("bad_record", "The block has no BEGIN IONS.")
+    elif not is_closed:
+        record.status, record.reason = "truncated", "The block has no END IONS: the file is cut short or damaged."
+    if defaults:
+        record.fields = defaults | record.fields
+    return record.to_scan()

@@ -11,7 +11,7 @@ from metaid.spectra.scans import Scan
 
 _FIELD = re.compile(r"(?:MS:\d+\|)?([^:=]*)[:=]?(.*)")
 _EMPTY_THEN_KEY = re.compile(r"\s*[A-Za-z]+:")  # `RETENTIONTIME: CCS: 140`
-_COMMENT_ITEM = re.compile(r'"(computed )?([A-Za-z][\w /]*)=(.*?)"(?=\s+"|\s*$)')
+_COMMENT_ITEM = re.compile(r'"(computed )?([A-Za-z][\w\s/]*)=(.*?)"(?=\s+"|\s*$)')
 _BARE_ITEM = re.compile(r"(?:^|[\s|])(Parent|PEAKID|(?<=\|)ID)=([\d.,]+)", re.IGNORECASE)
 _IN_COMMENTS = {
     "precursor",
@@ -41,7 +41,7 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
                 yield _finish(record)
                 record = None
             record = record or Record(number)
-            record.add_peak_line(number, text) if isinstance(text, str) else record.add_peaks(text)
+            record.add_peak_line(number, text, has_columns=False) if isinstance(text, str) else record.add_peaks(text)
         elif text and not text.startswith("#"):
             key, value = _split_field(text)
             meaning = meaning_of(key)
@@ -56,7 +56,7 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
                 _set_field(record, meaning, value)
         after_blank = isinstance(text, str) and not text
     if record and (record.fields or record.n_peaks):
-        if record.lacks_peaks() or not (record.n_peaks or "n_peaks" in seen):
+        if record.lacks_peaks() or not (record.n_peaks or "n_peaks" in record.fields):
             record.skip("truncated", "The file ends before all the peaks that the record announces.")
         yield _finish(record)
 

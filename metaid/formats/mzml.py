@@ -24,6 +24,7 @@ from metaid.spectra.scans import MAX_PEAKS, NO_PEAKS, Scan
 # Data-dependent scans isolate 0.4 to 4 m/z, or up to 15 on some Q-TOFs; SWATH takes 20 or more, and MSE everything.
 MAX_ISOLATION_WIDTH = 16.0
 _USUAL_HALF_WIDTH = 1.5
+_MAX_VALUE = 1e6  # of any m/z, time or cross section
 
 _ARRAYS = ("m/z array", "intensity array")
 _SECONDS_IN = {"minute": 60.0, "UO:0000031": 60.0, "millisecond": 1e-3, "hour": 3600.0}
@@ -160,7 +161,7 @@ def _set_precursor(scan: Scan, selected: float, target: float, below: float, abo
 
 
 def _if_valid(number: float) -> float:
-    return number if 0 <= number < math.inf else math.nan
+    return number if 0 <= number < _MAX_VALUE else math.nan
 
 
 def _format_number(value: Any) -> str:

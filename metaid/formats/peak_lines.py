@@ -26,6 +26,7 @@ _PAIRS = (
     re.compile(rf"({_ANY_NUMBER})(?:\s+|\s*[:;]\s*|,\s+)({_ANY_NUMBER}),?(?=\s|$)", re.IGNORECASE),
     re.compile(rf"(?=[^\s]*\.)({_POINT_NUMBER}),({_POINT_NUMBER})(?=[\s,]|$)", re.IGNORECASE),
 )
+_ONE_NUMBER = re.compile(rf"{_ANY_NUMBER},?", re.IGNORECASE)
 _ANNOTATION = re.compile(r'"[^"]*"')
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
@@ -52,9 +53,14 @@ def starts_as_peak(text: str) -> bool:
     return _STARTS_AS_PEAK.match(text) is not None
 
 
-def parse_peaks(text: str) -> Array:
-    """A line of one or several peaks, in any dialect, as an (n, 2) array. Raises ValueError for anything else."""
+def parse_peaks(text: str, has_columns: bool = True) -> Array:
+    """A line of one or several peaks, in any dialect, as an (n, 2) array. Raises ValueError for anything else.
+
+    `has_columns` says whether four numbers in a row are one peak with further columns, or two peaks.
+    """
     text = _ANNOTATION.sub(" ", text)
+    if not has_columns and len(text.split()) % 2 == 0 and all(map(_ONE_NUMBER.fullmatch, text.split())):
+        text = _PAIRS[0].sub(r"\1 \2;", text)
     parts = _BRACKETED.findall(text) if text.startswith(("(", "[")) else text.split(";")
     parts = [part.strip() for part in parts if part.strip()]
     pairs = [_split_pairs(part) for part in parts]

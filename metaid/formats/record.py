@@ -68,9 +68,9 @@ class Record:
         else:
             self.parts = [np.concatenate([*self.parts, peaks])]
 
-    def add_peak_line(self, number: int, text: str) -> None:
+    def add_peak_line(self, number: int, text: str, has_columns: bool = True) -> None:
         try:
-            self.add_peaks(parse_peaks(text))
+            self.add_peaks(parse_peaks(text, has_columns))
         except ValueError:
             self.skip("bad_record", f"Line {number} is not an m/z and an intensity: {quote(text)}.")
 
@@ -103,7 +103,7 @@ class Record:
         try:
             scan.precursor_mz = fields.read_precursor(precursor)
         except ValueError:
-            scan.skip("bad_record", f"The precursor {quote(precursor)} is not a positive number.")
+            scan.skip("bad_record", f"The precursor {quote(precursor)} is not a possible m/z.")
         if not charge and len(words := precursor.split()) == 3:
             charge = words[2]
         if not adduct and scan.name:

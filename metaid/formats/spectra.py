@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _SIGNS = re.compile(
     r"^[ \t]*(?:(?P<mgf>BEGIN IONS)|(?P<massbank>RECORD_TITLE:|(?:CH|AC|PK)\$\w+:)"
     r"|(?P<sirius>>(?:compound|parentmass)\s)|(?P<msp>(?:num[ _]?peaks|precursor[ _]?mz)[ \t]*:|MS:\d+\|))"
-    r"|(?P<msdial>[\t,;]\"?MS/?MS spectrum\"?[\t,;\n]|^\"?Alignment ID\"?[\t,;])",
+    r"|(?P<msdial>(?:^|[\t,;])\"?MS/?MS spectrum\"?[\t,;\n]|^\"?Alignment ID\"?[\t,;])",
     re.IGNORECASE | re.MULTILINE,
 )
 _MSP_NAME = re.compile(r"^name[ \t]*:", re.IGNORECASE | re.MULTILINE)
@@ -96,7 +96,7 @@ def _read_file(source: str, path: Path, passed_over: list[str]) -> Iterator[tupl
     for member in open_members(path):
         if member.name:
             inner = f"{source}/{member.name}"
-            yield from _spare(inner, _read_member(inner, member), passed_over, is_in_archive=True)
+            yield from _spare(inner, _read_member(inner, member), passed_over)
         else:
             yield from _read_member(source, member)
 
@@ -106,9 +106,7 @@ def _read_member(source: str, member: Member) -> Iterator[tuple[str, Scan]]:
         yield source, scan
 
 
-def _spare(
-    source: str, scans: Iterator[tuple[str, Scan]], passed_over: list[str], is_in_archive: bool = False
-) -> Iterator[tuple[str, Scan]]:
+def _spare(source: str, scans: Iterator[tuple[str, Scan]], passed_over: list[str]) -> Iterator[tuple[str, Scan]]:
     """Keep one bad file among many from ending the run."""
     has_spectra = _SPECTRUM_SUFFIX.search(source) is not None
     try:
@@ -116,8 +114,6 @@ def _spare(
             has_spectra = True
             yield entry
     except InputError as error:
-        if isinstance(error, DamageError) and is_in_archive:
-            raise  # the rest of the archive is lost too
         if has_spectra or isinstance(error, DamageError):
             log.warning("%s", error)
             yield source, Scan(0, NO_PEAKS, "file", status="bad_file", reason=str(error))

@@ -14,35 +14,32 @@ from metaid.formats.text import is_blank, read_blocks, split_lines
 MAX_SDF_RECORD_LINES = 100_000
 
 
-def _spellings(text: str) -> list[str]:
-    return text.split()
-
-
 # Best first.
-_SYNONYMS = {
-    "smiles": _spellings(
+_SPELLINGS = {
+    "smiles": (
         "smiles isomeric_smiles canonical_smiles pubchem_smiles pubchem_openeye_iso_smiles pubchem_openeye_can_smiles "
         "iso_smiles absolute_smiles connectivity_smiles structure_smiles smiles_string cxsmiles smi ms_ready_smiles"
     ),
-    "inchi": _spellings(
+    "inchi": (
         "inchi standard_inchi std_inchi inchi_identifier pubchem_iupac_inchi structure_inchi inchi_string inchi_code"
     ),
-    "structure": _spellings("structure molblock molfile"),
-    "inchikey": _spellings(
+    "structure": "structure molblock molfile",
+    "inchikey": (
         "inchikey standard_inchi_key std_inchikey pubchem_iupac_inchikey structure_inchikey inchikey1 inchikey14 "
         "inchikey2d first_block"
     ),
-    "id": _spellings(
+    "id": (
         "id ids identifier database_id hmdb_id compound_id compound_cid pubchem_compound_cid coconut_id lm_id chebi_id "
         "accession cid pubchem_cid chembl_id drugbank_id dtxsid first_block"
     ),
-    "name": _spellings(
+    "name": (
         "name compound_name generic_name common_name chebi_name preferred_name cmpdname metabolite_name compound "
         "metabolite title pubchem_iupac_name iupac_name systematic_name"
     ),
-    "feature_id": ["feature_id"],
-    "source": ["source"],
+    "feature_id": "feature_id",
+    "source": "source",
 }
+_SYNONYMS = {column: names.split() for column, names in _SPELLINGS.items()}
 _NOTATIONS = ("smiles", "inchi", "structure")
 _KEPT_AS_EXTRA = ("feature_id", "source")
 
@@ -94,13 +91,10 @@ def _is_structure(cell: str) -> bool:
 def _is_space_separated(lines: list[str]) -> bool:
     """Whether this is a SMILES or InChI list, in which a space is all that follows the structure."""
     lines = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-    if (
-        not lines
-        or any("\t" in line for line in lines)
-        or len(match_columns(re.split("[,;|]", lines[0]), _SYNONYMS)) > 1
-    ):
+    if not lines or any("\t" in line for line in lines):
         return False
-    if re.search("[,;|]", lines[0]) and match_columns(re.split("[,;|]", lines[0].replace('"', "")), _SYNONYMS):
+    names = re.split("[,;|]", lines[0].replace('"', ""))
+    if len(names) > 1 and match_columns(names, _SYNONYMS):
         return False
     starts = [_WORDS.findall(line)[:2] for line in lines]
     fitting = sum(_is_structure(words[0]) or (_is_structure(words[-1]) and words[0].isalnum()) for words in starts)
@@ -121,11 +115,13 @@ def _split_words(lines: Iterator[str], top: list[str]) -> Iterator[Row]:
 def _infer_header(rows: Iterator[Row], label: str) -> tuple[Header, Iterator[Row]]:
     """A table without a header has its structure in some column, and then an id and a name."""
     top = [row for row in islice(rows, MAX_TITLE_ROWS) if not row[1][0].startswith("#")]
-    width = max((len(cells) for _, cells in top), default=0)
+    if not top:
+        raise InputError(f"{label} is empty.")
+    width = max(len(cells) for _, cells in top)
     columns = [[cells[index] for _, cells in top if index < len(cells)] for index in range(min(width, 50))]
     found = [[cell for cell in column if _is_structure(cell)] for column in columns]
-    best = max(range(len(found)), key=lambda index: (len(found[index]), sum(map(len, found[index]))), default=None)
-    if best is None or 2 * len(found[best]) < len(columns[best]):
+    best = max(range(len(found)), key=lambda index: (len(found[index]), sum(map(len, found[index]))))
+    if 2 * len(found[best]) < len(columns[best]):
         raise InputError(f"{label} has no column of structures. Name one `smiles` or `inchi`, or give an SDF file.")
     kind = "inchikey" if INCHIKEY.fullmatch(found[best][0]) and "-" in found[best][0] else "structure"
     others = [index for index in range(width) if index != best]

@@ -8,9 +8,9 @@ from metaid.jit import jit
 # Peaks of different scans this close are one ion: about twice the scatter of an Orbitrap or a Q-TOF.
 MERGE_PPM = 10.0
 MERGE_FLOOR_DA = 0.003
+MAX_MZ = 1e6
 
 _MAX_INTENSITY = 1e30  # leaves room for sums in single precision
-_MAX_MZ = 1e6
 # A valley parts two peaks, in m/z or in time, if it is this low against both.
 _VALLEY_SHARE = 0.6
 # Profiles are sampled every 0.001 to 0.03 by Orbitraps and time-of-flight instruments, and every 0.08 by ion traps.
@@ -27,7 +27,7 @@ def tidy_peaks(written: Ragged, is_profile: Array) -> tuple[Ragged, Ragged, Arra
     # Subtracting a baseline leaves a profile with points below zero.
     floor = np.where(is_profile, -_MAX_INTENSITY, 0)[owners] if is_profile.any() else 0
     is_valid = np.ones(len(written), bool)
-    is_valid[owners[~((mz >= 0) & (mz < _MAX_MZ) & (intensity >= floor) & (intensity < _MAX_INTENSITY))]] = False
+    is_valid[owners[~((mz >= 0) & (mz < MAX_MZ) & (intensity >= floor) & (intensity < _MAX_INTENSITY))]] = False
     for row in np.unique(owners[1:][(mz[1:] < mz[:-1]) & (owners[1:] == owners[:-1])]).tolist():
         cell = slice(written.offsets[row], written.offsets[row + 1])
         order = mz[cell].argsort(kind="stable")

@@ -60,8 +60,10 @@ def group_run(scans: Iterable[Scan]) -> Iterator[Scan]:
     for number, scan in enumerate(scans):
         position[id(scan)] = number
         if scan.status == OK and scan.level == 1:
-            if scan.rt_s >= 0:
-                surveys[scan.polarity].append(replace(scan, peaks=_compact(scan)))
+            if (peaks := _compact(scan)) is None:
+                features.append([scan])
+            elif scan.rt_s >= 0:
+                surveys[scan.polarity].append(replace(scan, peaks=peaks))
         elif scan.status == OK and scan.level == 2 and scan.precursor_mz > 0 and scan.rt_s >= 0:
             fragments[scan.polarity].append(scan)
         else:
@@ -79,10 +81,10 @@ def _tolerance(mz: float) -> float:
     return max(ION_FLOOR_DA, mz * ION_PPM * 1e-6)
 
 
-def _compact(scan: Scan) -> Array:
-    """Centroids in single precision, which is good to 0.06 ppm: a whole run's survey scans are held in memory."""
-    mz, intensity, _ = tidy_peaks(Ragged(scan.peaks, offsets_of([len(scan.peaks)])), np.array([scan.is_profile]))
-    return np.column_stack([mz.values, intensity.values]).astype(np.float32)
+def _compact(scan: Scan) -> Array | None:
+    """Centroids, or None if damaged. A whole run is held in memory, so in single precision: good to 0.06 ppm."""
+    mz, intensity, valid = tidy_peaks(Ragged(scan.peaks, offsets_of([len(scan.peaks)])), np.array([scan.is_profile]))
+    return np.column_stack([mz.values, intensity.values]).astype(np.float32) if valid[0] else None
 
 
 def _group_polarity(scans: list[Scan], surveys: _Surveys) -> Iterator[list[Scan]]:

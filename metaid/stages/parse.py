@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+import h5py
 import numpy as np
 
 from metaid.chem.structure import STANDARDISER, skeleton
@@ -89,10 +90,10 @@ def parse_spectra(
             if hold_out:
                 rows = parse_labels.find_rows(features, held)
                 queries = parse_labels.as_queries(features, rows, known)
-                hdf5.write(files[hold_out.output], "features", queries)
+                _append(files[hold_out.output], queries)
                 n_queries += len(queries)
                 features = parse_labels.exclude_rows(features, rows, "Its structure is held out as a query.")
-            hdf5.write(files[output], "features", features)
+            _append(files[output], features)
             summary.add(features)
         summary.report(output)
         if hold_out and not n_queries:
@@ -170,6 +171,12 @@ def _read_blocks(named: dict[str, Path]) -> Iterator[Scans]:
             scans, files, n_peaks = [], [], 0
     if scans:
         yield tabulate(scans, files)
+
+
+def _append(file: h5py.File, features: Features) -> None:
+    """Measured peaks are nearly random bits: deflating them would save a quarter of the file and double the time."""
+    for name, column in features.columns().items():
+        hdf5.write(file.require_group("features"), name, column, level=0 if name in ("mz", "intensity") else 1)
 
 
 def _fill_provenance(features: Features) -> None:

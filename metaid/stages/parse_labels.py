@@ -1,6 +1,7 @@
 """The structures that spectra are labelled with: standardised once each, excluded, or held out as queries."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from metaid.features import OK, Features
 from metaid.formats.structures import INCHIKEY, read_structures
 from metaid.parallel import batches, map_processes, progress
 from metaid.spectra.scans import Scans
+
+log = logging.getLogger(__name__)
 
 EXCLUDED = "excluded"
 _BATCH = 200
@@ -46,10 +49,10 @@ def read_exclusions(paths: Sequence[Path], jobs: int | None) -> set[str]:
         keys = [(labels[record.notation, ""].inchikey, record.inchikey.upper()) for record in records]
         found = [{skeleton(key) for key in pair if INCHIKEY.fullmatch(key)} for pair in keys]
         lost = [record.line for record, own in zip(records, found, strict=True) if not own]
-        # A structure that slipped through would leak into whatever is fitted.
-        if lost or not records:
-            place = f", line {lost[0]}: {len(lost)} row(s) have" if lost else " has"
-            raise InputError(f"{path}{place} no readable structure or InChIKey to exclude. Mend or remove them.")
+        if len(lost) == len(records):
+            raise InputError(f"{path} has no readable SMILES, InChI or InChIKey, so it would exclude nothing.")
+        if lost:
+            log.warning("%s: %d row(s) give no structure to exclude, the first on line %d.", path, len(lost), lost[0])
         blocks.update(*found)
     return blocks
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from metaid import data
-from metaid.chem.formula import formula_mass, parse_formula
 from metaid.columns import Array
 from metaid.features import OK, POLARITY_NAMES, Features
 from metaid.spectra.polarity import Ballot, Markers
@@ -23,6 +22,8 @@ _MAX_NOTICES = 5
 
 @cache
 def load_markers() -> Markers:
+    from metaid.chem.formula import formula_mass, parse_formula  # slow to import, and seldom needed here
+
     lines = _MARKERS.read_text().splitlines()[1:]
     rows = sorted((float(formula_mass(parse_formula(ion))), float(weight)) for ion, weight in map(str.split, lines))
     return Markers(*np.array(rows).T)

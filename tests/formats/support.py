@@ -1,0 +1,79 @@
+"""Builders of spectrum files, and ways to read them back."""
+
+import base64
+import csv
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from metaid.features import Features
+from metaid.formats.files import open_members
+from metaid.formats.spectra import read_scans
+from metaid.stages.parse import parse_spectra
+from metaid.store import hdf5
+from metaid.store.stage import open_stage
+
+CASES = Path(__file__).with_name("cases")
+CAFFEINE = "Cn1cnc2c1c(=O)n(C)c(=O)n2C"
+PEAKS = [(110.0713, 180), (138.0662, 999), (195.0877, 420)]
+
+
+def read_expectations(path):
+    with path.open(encoding="utf-8") as stream:
+        return {row["file"]: row for row in csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE)}
+
+
+def load(path):
+    with open_stage(path, "spectra") as file:
+        return hdf5.read(file, "features", Features)
+
+
+def parse(folder, *inputs, **options):
+    parse_spectra(inputs, folder / "parsed.h5", jobs=1, **options)
+    return load(folder / "parsed.h5")
+
+
+def save(path, contents):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    return path
+
+
+def scans_of(path):
+    """As the reader gives them, before any grouping."""
+    return [scan for member in open_members(path) for scan in read_scans(member, group=iter)]
+
+
+def mgf(peaks=PEAKS, **fields):
+    fields = {"PEPMASS": 195.0877, "CHARGE": "1+", **fields}
+    lines = [f"{key}={value}" for key, value in fields.items() if value is not None]
+    return "\n".join(["BEGIN IONS", *lines, *(f"{mz} {height}" for mz, height in peaks), "END IONS", ""])
+
+
+def _param(name, value="", unit=""):
+    return f'<cvParam cvRef="MS" accession="MS:9999999" name="{name}" value="{value}"{unit and f" unitName={unit!r}"}/>'
+
+
+def _array(name, data, codec):
+    packed = base64.b64encode(zlib.compress(np.asarray(data, "<f8").tobytes())).decode()
+    terms = _param("64-bit float") + _param(codec) + _param(name)
+    return f"<binaryDataArray>{terms}<binary>{packed}</binary></binaryDataArray>"
+
+
+def mzml_scan(rt_s, peaks, precursor=None, mode="positive", half_width=0.5, codec="zlib compression"):
+    terms = _param("ms level", 2 if precursor else 1) + _param(f"{mode} scan")
+    terms += f"<scanList><scan>{_param('scan start time', rt_s / 60, 'minute')}</scan></scanList>"
+    if precursor:
+        window = _param("isolation window target m/z", precursor)
+        window += "".join(_param(f"isolation window {side} offset", half_width) for side in ("lower", "upper"))
+        terms += f"<precursorList><precursor><isolationWindow>{window}</isolationWindow></precursor></precursorList>"
+    mz, intensity = np.reshape(peaks, (-1, 2)).T
+    arrays = _array("m/z array", mz, codec) + _array("intensity array", intensity, codec)
+    return f"{terms}<binaryDataArrayList>{arrays}</binaryDataArrayList>"
+
+
+def mzml(scans, prolog=""):
+    spectra = "\n".join(f'<spectrum id="scan={n}">{scan}</spectrum>' for n, scan in enumerate(scans, 1))
+    root = '<mzML xmlns="http://psi.hupo.org/ms/mzml" version="1.1.0">'
+    return f'<?xml version="1.0"?>{prolog}{root}<run><spectrumList>{spectra}</spectrumList></run></mzML>'
