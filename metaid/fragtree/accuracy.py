@@ -61,9 +61,21 @@ class Accuracy:
         sd_ppm = float(np.quantile(np.abs(residuals), 0.8)) / 1.28  # that quantile of a Gaussian
         return replace(self, precursor_sd_ppm=max(sd_ppm, _MIN_PRECURSOR_SD_PPM), precursor_drift_ppm=drift_ppm)
 
+    @property
+    def _typical_drift_ppm(self) -> float:
+        return self.drift_ppm + self.drift_da / FLOOR_MZ * 1e6
+
     def is_within(self, assumed: "Accuracy") -> bool:
         """Whether a search under the assumed accuracy would have seen errors like these in full."""
-        drift_ppm = abs(self.correct(np.array(FLOOR_MZ)) - assumed.correct(np.array(FLOOR_MZ))) / FLOOR_MZ * 1e6
+        fragment_ppm = abs(self._typical_drift_ppm - assumed._typical_drift_ppm) + self.tolerance_ppm
         precursor_ppm = abs(self.precursor_drift_ppm - assumed.precursor_drift_ppm) + self.precursor_sd_ppm
-        fragments_seen = drift_ppm + self.tolerance_ppm <= 1.25 * assumed.tolerance_ppm
-        return bool(fragments_seen and precursor_ppm <= 1.5 * assumed.precursor_sd_ppm)
+        return fragment_ppm <= 1.25 * assumed.tolerance_ppm and precursor_ppm <= 1.5 * assumed.precursor_sd_ppm
+
+    def widened(self) -> Self:
+        """With room for what a search may have missed, such as precursors that drift as far as the fragments do."""
+        disagreement_ppm = abs(self._typical_drift_ppm - self.precursor_drift_ppm)
+        return replace(
+            self,
+            tolerance_ppm=min(1.5 * self.tolerance_ppm, MAX_TOLERANCE_PPM),
+            precursor_sd_ppm=max(1.5 * self.precursor_sd_ppm, disagreement_ppm / 2),
+        )

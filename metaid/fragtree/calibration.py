@@ -1,6 +1,5 @@
 """The mass accuracy of a run, estimated from a sample of its own features."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from metaid.columns import Array
 from metaid.features import Features
 from metaid.fragtree.accuracy import Accuracy, ppm_to_da
 from metaid.fragtree.model import TreeModel
-from metaid.fragtree.peaks import clean_peaks
+from metaid.fragtree.peaks import clean_peaks, is_low_resolution
 from metaid.fragtree.reference import fit_fragments
 from metaid.fragtree.search import find_hypotheses
 from metaid.fragtree.settings import SearchSettings
@@ -36,21 +35,21 @@ def choose_sample(precursor_mz: Array) -> Array:
 
 def has_rough_masses(sample: Features, tables: ScoringTables) -> bool:
     """Whether the strong, light peaks miss the common fragments, as an ion trap's do whatever their decimals."""
-    near = total = 0
-    for row in range(len(sample)):
-        polarity = int(sample.polarity[row]) or 1
-        peaks = clean_peaks(sample.mz[row], sample.intensity[row], sample.precursor_mz[row], polarity, Accuracy())
-        mass, intensity = peaks.mass[1:], peaks.intensity[1:]
-        strongest = np.argsort(-intensity, kind="stable")[:_PEAKS_PER_SPECTRUM]
-        mass = mass[strongest][
-            (mass[strongest] < _LIGHT_MZ) & (intensity[strongest] >= _STRONG * intensity.max(initial=0))
-        ]
-        table = tables.fragments(polarity)
-        common, window_da = table.masses[table.counts * table.scale >= _COMMON_STRUCTURES], ppm_to_da(_NEAR_PPM, mass)
-        near += int(np.count_nonzero(common.searchsorted(mass + window_da) > common.searchsorted(mass - window_da)))
-        total += len(mass)
-    for_rough = (total - near) * np.log((1 - _NEAR_IF_ROUGH) / (1 - _NEAR_IF_ACCURATE))
-    return bool(for_rough + near * np.log(_NEAR_IF_ROUGH / _NEAR_IF_ACCURATE) > _ROUGH_LOG_ODDS)
+    near = np.concatenate([_near_common_fragments(sample, row, tables) for row in range(len(sample))])
+    odds = np.log(np.where(near, _NEAR_IF_ROUGH / _NEAR_IF_ACCURATE, (1 - _NEAR_IF_ROUGH) / (1 - _NEAR_IF_ACCURATE)))
+    return bool(odds.sum() > (0 if all(map(is_low_resolution, sample.instrument)) else _ROUGH_LOG_ODDS))
+
+
+def _near_common_fragments(sample: Features, row: int, tables: ScoringTables) -> Array:
+    """For each strong, light peak of a feature, whether it is."""
+    polarity = int(sample.polarity[row]) or 1
+    peaks = clean_peaks(sample.mz[row], sample.intensity[row], sample.precursor_mz[row], polarity, Accuracy())
+    strongest = 1 + np.argsort(-peaks.intensity[1:], kind="stable")[:_PEAKS_PER_SPECTRUM]
+    mass, intensity = peaks.mass[strongest], peaks.intensity[strongest]
+    mass = mass[(mass < _LIGHT_MZ) & (intensity >= _STRONG * intensity.max(initial=0))]
+    table, window_da = tables.fragments(polarity), ppm_to_da(_NEAR_PPM, mass)
+    common = table.masses[table.counts * table.scale >= _COMMON_STRUCTURES]
+    return common.searchsorted(mass + window_da) > common.searchsorted(mass - window_da)
 
 
 def estimate_accuracy(sample: Features, model: TreeModel, settings: SearchSettings) -> Accuracy:
@@ -58,21 +57,23 @@ def estimate_accuracy(sample: Features, model: TreeModel, settings: SearchSettin
 
     A run that is worse than the search assumed is searched again, since the window will have cut its errors short.
     """
-    accuracy = Accuracy()
+    accuracy = assumed = Accuracy()
     for _ in range(_MAX_ROUNDS if len(sample) >= _MIN_SAMPLE else 0):
-        features, hypotheses = find_hypotheses(sample, model, settings, [accuracy] * len(sample))
-        is_best = np.diff(hypotheses.feature, prepend=-1) > 0
-        best = hypotheses.take(
-            is_best & (hypotheses.score > _SURE) & (hypotheses.explained_intensity > _WELL_EXPLAINED)
-        )
-        polarity, roots = features.polarity[best.feature], best.tree.parent.values < 0
-        true_mz = formula_mass(best.tree.formula.values[roots]) - polarity * ELECTRON_MASS
-        assumed = accuracy
-        accuracy = fit_fragments(assumed, best.tree, polarity).fitted_to_precursors(best.tree.mz.values[roots], true_mz)
-        if len(best) < len(sample) / 4:  # too few fitted to measure by: look wider
-            accuracy = replace(
-                assumed, tolerance_ppm=1.5 * assumed.tolerance_ppm, precursor_sd_ppm=1.5 * assumed.precursor_sd_ppm
-            )
-        elif accuracy.is_within(assumed):
+        measured = _measure(sample, model, settings, assumed)
+        accuracy = measured or accuracy
+        if measured and measured.is_within(assumed):
             break
+        assumed = (measured or assumed).widened()
     return accuracy
+
+
+def _measure(sample: Features, model: TreeModel, settings: SearchSettings, assumed: Accuracy) -> Accuracy | None:
+    """None if too few features get a convincing answer."""
+    features, hypotheses = find_hypotheses(sample, model, settings, [assumed] * len(sample))
+    is_best = np.diff(hypotheses.feature, prepend=-1) > 0
+    best = hypotheses.take(is_best & (hypotheses.score > _SURE) & (hypotheses.explained_intensity > _WELL_EXPLAINED))
+    if len(best) < len(sample) / 4:
+        return None
+    polarity, roots = features.polarity[best.feature], best.tree.parent.values < 0
+    true_mz = formula_mass(best.tree.formula.values[roots]) - polarity * ELECTRON_MASS
+    return fit_fragments(assumed, best.tree, polarity).fitted_to_precursors(best.tree.mz.values[roots], true_mz)

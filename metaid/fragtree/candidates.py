@@ -18,7 +18,7 @@ from metaid.fragtree.decompose import decompose
 from metaid.fragtree.keys import UNITS, contains, half_bonds, masses_of, pack, unpack
 from metaid.fragtree.prior import FormulaPrior, keep_molecules
 from metaid.fragtree.query import Query
-from metaid.fragtree.settings import ADDUCT_SHARES, PROTONATED
+from metaid.fragtree.settings import ADDUCT_SHARES, OFTEN_ASSUMED, PROTONATED
 from metaid.fragtree.tables import FormulaCounts, ScoringTables
 from metaid.jit import jit
 
@@ -29,7 +29,7 @@ _BOTTOM_UP_PEAKS, _BOTTOM_UP_PAIRS = 20, 2000
 
 # Log odds. What an input states is wrong for about one feature in twenty (adducts) or in a few hundred (formulas).
 _STATED_ADDUCT, _STATED_FORMULA, _UNUSUAL_ADDUCT = 3.0, 6.0, -3.0
-_KNOWN, _PER_FAMILIARITY, _PER_EVIDENCE = 2.0, 0.5, 1.0
+_KNOWN, _PER_FAMILIARITY, _PER_EVIDENCE = 1.0, 0.5, 1.2
 _STATED_WINDOWS = 4  # how much further from the precursor a stated formula may lie
 
 
@@ -59,19 +59,19 @@ class _Matches:
         )
 
 
-def list_candidates(
-    query: Query, tables: ScoringTables, prior: FormulaPrior, limits: tuple[int, ...], hidden: int = 0
-) -> Candidates:
-    """The short list, best first. The `hidden` formula counts as unknown, which is how the ranker learns of such."""
+def list_candidates(query: Query, tables: ScoringTables, prior: FormulaPrior, limits: tuple[int, ...]) -> Candidates:
+    """The short list, best first."""
     if query.formula_binds:
-        return _assess(query, [_stated_molecules(query, adduct) for adduct in query.adducts], prior, hidden)
+        return _assess(query, [_stated_molecules(query, adduct) for adduct in query.adducts], prior)
     peaks = query.peaks
     fragments = _Matches.of(tables.fragments(peaks.polarity), peaks.mass, peaks.tolerance_da)
     losses = _Matches.of(tables.root_losses, peaks.mass[0] - peaks.mass, peaks.tolerance_da + query.window_da)
     ions = _bottom_up(query, fragments, losses)
-    found = [_find_molecules(query, adduct, prior, limits, ions, hidden) for adduct in query.adducts]
-    candidates = _assess(query, found, prior, hidden)
+    found = [_find_molecules(query, adduct, prior, limits, ions) for adduct in query.adducts]
+    candidates = _assess(query, found, prior)
     odds = _prior_odds(query, candidates)
+    if query.stated_formula:  # however odd it is, the ranker shall judge it
+        odds[np.isin(candidates.molecule, (query.stated_formula, query.stated_formula - UNITS[H]))] += 1000
     kept = np.argsort(-odds, kind="stable")[:_MAX_SCREENED]
     candidates, odds = candidates.take(kept), odds[kept]
     ions, ion_of = np.unique(candidates.ion, return_inverse=True)
@@ -80,9 +80,7 @@ def list_candidates(
     return candidates.take(_within_budget(candidates, order))
 
 
-def _find_molecules(
-    query: Query, adduct: Adduct, prior: FormulaPrior, limits: tuple[int, ...], ions: Array, hidden: int
-) -> Array:
+def _find_molecules(query: Query, adduct: Adduct, prior: FormulaPrior, limits: tuple[int, ...], ions: Array) -> Array:
     """Distinct keys."""
     low, high = (adduct.molecule_mass(query.precursor_mz + sign * query.window_da) for sign in (-1, 1))
     if high <= 0:
@@ -91,10 +89,12 @@ def _find_molecules(
     found = np.empty(_MAX_ENUMERATED + len(ions), np.int64)
     count = decompose(*prior.likely_parts(high, limits), low, high, ceiling, found[:_MAX_ENUMERATED])
     if adduct.multiplier == 1:
-        found[count : count + len(ions)] = ions - pack(adduct.vector)
-        count += len(ions)
+        summed = ions - pack(adduct.vector)
+        summed = summed[np.abs(masses_of(summed) - low) < 2]  # an ion without the adduct's atoms leaves a wild mass
+        found[count : count + len(summed)] = summed
+        count += len(summed)
     known = prior.known.keys[slice(*prior.known.masses.searchsorted((low, high)))]
-    known = known[(known != hidden) & (unpack(known) <= limits).all(axis=1)]
+    known = known[(unpack(known) <= limits).all(axis=1)]
     keys = np.sort(
         np.concatenate((found[: keep_molecules(found, count, ceiling)], known, _stated_molecules(query, adduct)))
     )
@@ -118,19 +118,18 @@ def _stated_molecules(query: Query, adduct: Adduct) -> Array:
     return keys[np.abs(adduct.ion_mz(masses_of(keys)) - query.precursor_mz) <= _STATED_WINDOWS * query.window_da]
 
 
-def _assess(query: Query, found: list[Array], prior: FormulaPrior, hidden: int) -> Candidates:
+def _assess(query: Query, found: list[Array], prior: FormulaPrior) -> Candidates:
     """`found` holds the molecules of each adduct."""
     ions, given = [], []
     for adduct, keys in zip(query.adducts, found, strict=True):
         ions.append(adduct.multiplier * keys + pack(adduct.vector))
-        odds = _STATED_ADDUCT * (adduct == query.stated_adduct and len(found) > 1 and not query.names_cations)
+        odds = _STATED_ADDUCT * (adduct == query.stated_adduct and adduct in OFTEN_ASSUMED)
         given.append(np.full(len(keys), odds + _UNUSUAL_ADDUCT * (adduct not in ADDUCT_SHARES)))
         for key in stated_keys(query, adduct):
             given[-1][keys == key] += _STATED_FORMULA
     molecule, ion = np.concatenate(found), np.concatenate(ions)
     error_da = query.precursor_mz + query.peaks.polarity * ELECTRON_MASS - masses_of(ion)
     terms = prior.assess(molecule)
-    terms[molecule == hidden, 3] = 0
     adduct_of = np.repeat(np.arange(len(found)), [len(keys) for keys in found])
     candidates = Candidates(molecule, adduct_of, ion, error_da, terms, np.concatenate(given), np.zeros(len(ion)))
     # A count that ran over or under its bits, as when a molecule without oxygen loses water, gives a wild mass.

@@ -32,6 +32,7 @@ def draw_spectra(references: References, count: int, seed: int) -> tuple[Feature
     adducts = np.where(is_cation, PROTONATED.name, features.adduct)
     weights = np.clip(features.precursor_mz / _TYPICAL_MZ, 1, 2.2) ** 2
     weights /= np.bincount(references.structure)[references.structure] ** 0.5
+    weights *= unsaturation(molecules) % 1 == 0  # no search lists a radical, or a cation under another adduct
     plan: list[tuple[int, Adduct, Adduct]] = []
     for adduct, share in ADDUCT_SHARES.items():
         wanted = round(count * share * _POLARITY_SHARES[adduct.polarity])

@@ -25,6 +25,7 @@ from metaid.jit import jit
 
 KNOWN_COLUMNS = slice(0, 2)  # of the whole: those that say whether the formula itself is a known one
 _VERTEX_COLUMNS = 32
+_WORST_SD_PPM = 5.0
 
 
 def _steps(*formulas: str) -> Array:
@@ -98,7 +99,8 @@ def _describe_molecules(candidates: Candidates, prior: FormulaPrior) -> list[Arr
 def _describe_precursor(query: Query, candidates: Candidates, drift: Array) -> list[Array | float]:
     """`drift` is the error that each tree's fragments share: at the precursor, and its part that grows with mass."""
     peaks = query.peaks
-    ppm_da = float(ppm_to_da(1.0, query.precursor_mz))
+    # A rounded precursor's error is measured against the worst that the ranker has met.
+    ppm_da = max(float(ppm_to_da(1.0, query.precursor_mz)), query.precursor_sd_da / _WORST_SD_PPM)
     seen = not math.isnan(peaks.precursor_peak_mass)
     own_error_da = (peaks.precursor_peak_mass - masses_of(candidates.ion)) if seen else 0 * candidates.error_da
     own_sd_da = peaks.tolerance_da[0] / SDS_IN_TOLERANCE
@@ -106,7 +108,7 @@ def _describe_precursor(query: Query, candidates: Candidates, drift: Array) -> l
         [
             candidates.error_da / query.precursor_sd_da,
             candidates.error_da / (2 * ppm_da),
-            (candidates.error_da - drift[:, 0]) / own_sd_da,
+            (candidates.error_da - drift[:, 0]) / max(own_sd_da, query.precursor_sd_da),
             own_error_da / own_sd_da * 2,
             (own_error_da - drift[:, 0]) * seen / own_sd_da * 2,
             drift[:, 0] / own_sd_da * 2,
@@ -116,7 +118,7 @@ def _describe_precursor(query: Query, candidates: Candidates, drift: Array) -> l
     return [
         *np.log1p(errors**2 / 2),
         np.minimum(np.abs(errors[0]), 5),
-        math.log(min(query.precursor_sd_da / ppm_da, 10)),
+        math.log(query.precursor_sd_da / ppm_da),
         math.log(query.accuracy.tolerance_ppm),
         math.log(query.precursor_mz),
         math.sqrt(peaks.intensity[0]),

@@ -13,8 +13,8 @@ from metaid.columns import Array, blocks, offsets_of
 from metaid.fragtree.describe import Description
 
 _VERTEX_UNITS, _HIDDEN_UNITS = 32, 96
-_EPOCHS, _BATCH = 12, 32
-_RATE, _DECAY, _DROPOUT = 4e-3, 0.05, 0.15
+_EPOCHS, _BATCH = 10, 32
+_RATE, _DECAY, _DROPOUT = 8e-3, 0.2, 0.25
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """From a measured spectrum to the peaks that a tree may explain."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ _MIN_MZ = 10.0
 # Fourier transforms leave side lobes around strong peaks, and time-of-flight detectors ring after them.
 _LOBE_DA, _LOBE_INTENSITY = 0.02, 0.04
 _ISOTOPE_DA = 0.002  # under half the way from a carbon-13 peak to that of one more hydrogen
+_LOW_RESOLUTION = re.compile(r"\b(Q|QQ|QQQ|Q?IT|LIT|EBEB|Q?TRAP|triple|iontrap)\b", re.IGNORECASE)
+_HIGH_RESOLUTION = re.compile(r"TOF|FT|ICR|orbitrap|exactive|exploris|flight", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,11 @@ def rounding_da(mz: Array) -> float:
         if (np.abs(mz - np.rint(mz / step) * step) <= 1e-7 * mz).all():
             return step
     return 0.0
+
+
+def is_low_resolution(instrument: str) -> bool:
+    """Whether an instrument's name is that of a quadrupole, an ion trap or a sector, with no better analyser."""
+    return bool(_LOW_RESOLUTION.search(instrument)) and not _HIGH_RESOLUTION.search(instrument)
 
 
 def is_unit_resolution(mz: Array) -> bool:

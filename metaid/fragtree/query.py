@@ -7,14 +7,24 @@ import numpy as np
 
 from metaid.chem.adduct import Adduct, parse_adduct
 from metaid.chem.formula import formula_vector
+from metaid.columns import Array
 from metaid.features import POLARITY_NAMES, Features
 from metaid.fragtree.accuracy import MIN_TOLERANCE_PPM, Accuracy, ppm_to_da
 from metaid.fragtree.keys import can_pack, pack
 from metaid.fragtree.peaks import Peaks, clean_peaks, is_unit_resolution, rounding_da
-from metaid.fragtree.settings import CATION, DEPROTONATED, MAX_MZ, PROTONATED, SearchSettings, find_fault
+from metaid.fragtree.settings import (
+    ANION,
+    CATION,
+    DEPROTONATED,
+    MAX_MZ,
+    OFTEN_ASSUMED,
+    PROTONATED,
+    SearchSettings,
+    find_fault,
+)
 from metaid.fragtree.survey import Pattern, read_charge, read_pattern
 
-UNIT_RESOLUTION = "unit_resolution"
+NO_PRECURSOR, UNIT_RESOLUTION = "no_precursor", "unit_resolution"
 _SDS_IN_WINDOW = 5
 
 
@@ -46,19 +56,7 @@ def prepare_queries(features: Features, row: int, settings: SearchSettings, accu
     mz, intensity, stated_mz = features.mz[row], features.intensity[row], float(features.precursor_mz[row])
     stated = read_adduct(features.adduct[row])
     _check_ion(stated_mz, int(features.charge[row]), mz)
-    precursor_mz = stated_mz * (1 - accuracy.precursor_drift_ppm * 1e-6)
-    rounding = rounding_da(np.array([stated_mz]))
-    sd_da = float(ppm_to_da(accuracy.precursor_sd_ppm, stated_mz))
-    least_ppm = min(MIN_TOLERANCE_PPM, accuracy.tolerance_ppm)
-    window_da = max(_SDS_IN_WINDOW * sd_da, float(ppm_to_da(least_ppm, stated_mz))) + rounding / 2
-    sd_da = math.hypot(sd_da, rounding / math.sqrt(12))
-    if rounding and (near := np.abs(mz - stated_mz) <= window_da).any():
-        stated_mz = float(mz[near][np.argmax(intensity[near])])  # the precursor's own peak has the missing digits
-        precursor_mz, window_da = (
-            float(accuracy.correct(np.array(stated_mz))),
-            float(ppm_to_da(accuracy.tolerance_ppm, stated_mz)),
-        )
-        sd_da = window_da / _SDS_IN_WINDOW
+    stated_mz, precursor = _locate_precursor(stated_mz, mz, intensity, accuracy)
     pattern = _read_survey(features, row, stated_mz, float(ppm_to_da(accuracy.tolerance_ppm, stated_mz)))
     formula = _stated_formula(features.formula[row], settings.trust_input)
     binds = bool(formula) and settings.trust_input
@@ -67,18 +65,35 @@ def prepare_queries(features: Features, row: int, settings: SearchSettings, accu
     for sign in (polarity,) if polarity else (1, -1):
         if adducts := _list_adducts(stated, sign, settings):
             names_cations = CATION in adducts and PROTONATED not in adducts
-            adducts += (PROTONATED,) * names_cations
+            # [M]+ and [M]- may have paired electrons, and are then the ions of a molecule with one H less or more.
+            adducts += (PROTONATED,) * names_cations + (DEPROTONATED,) * (
+                ANION in adducts and DEPROTONATED not in adducts
+            )
             peaks = clean_peaks(mz, intensity, stated_mz, sign, accuracy)
-            precursor = precursor_mz, sd_da, window_da
             queries.append(Query(peaks, accuracy, *precursor, pattern, adducts, stated, formula, binds, names_cations))
     if not queries:
         raise Unfit("no_adduct", f"--adducts names no {POLARITY_NAMES[polarity]} adduct.")
     return queries
 
 
-def _check_ion(precursor_mz: float, charge: int, mz: np.ndarray) -> None:
+def _locate_precursor(
+    stated_mz: float, mz: Array, intensity: Array, accuracy: Accuracy
+) -> tuple[float, tuple[float, float, float]]:
+    """Its m/z as measured; and as corrected, with its standard deviation and the half-width of the search."""
+    ppm_da, rounding = float(ppm_to_da(1.0, stated_mz)), rounding_da(np.array([stated_mz]))
+    window_ppm = max(_SDS_IN_WINDOW * accuracy.precursor_sd_ppm, min(MIN_TOLERANCE_PPM, accuracy.tolerance_ppm))
+    window_da = window_ppm * ppm_da + rounding / 2
+    if rounding and (near := np.abs(mz - stated_mz) <= window_da).any():  # its own peak has the missing digits
+        own, tolerance_da = mz[near][np.argmax(intensity[near])], accuracy.tolerance_ppm * ppm_da
+        if not rounding_da(np.array([own])):
+            return float(own), (float(accuracy.correct(own)), tolerance_da / _SDS_IN_WINDOW, tolerance_da)
+    sd_da = math.hypot(accuracy.precursor_sd_ppm * ppm_da, rounding / math.sqrt(12))
+    return stated_mz, (stated_mz * (1 - accuracy.precursor_drift_ppm * 1e-6), sd_da, window_da)
+
+
+def _check_ion(precursor_mz: float, charge: int, mz: Array) -> None:
     if not precursor_mz > 0:
-        raise Unfit("no_precursor", "The precursor's m/z is not given.")
+        raise Unfit(NO_PRECURSOR, "The precursor's m/z is not given.")
     if charge > 1:
         raise Unfit("multiply_charged", f"The ion has {charge} charges; only singly charged ions are identified.")
     if precursor_mz > MAX_MZ:
@@ -122,7 +137,7 @@ def _stated_formula(text: str, binds: bool) -> int:
 
 def _list_adducts(stated: Adduct | None, polarity: int, settings: SearchSettings) -> tuple[Adduct, ...]:
     """A stated adduct binds, unless it is one that exporters fill in by default."""
-    if stated and (settings.trust_input or stated not in (PROTONATED, DEPROTONATED)):
+    if stated and (settings.trust_input or stated not in OFTEN_ASSUMED):
         return (stated,)
     listed = tuple(adduct for adduct in settings.adducts if adduct.polarity == polarity)
     return listed if stated is None or stated in listed else (stated, *listed)

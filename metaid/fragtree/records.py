@@ -1,6 +1,7 @@
 """From a library's records to reference spectra: those fit for training, merged over collision energies."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,24 +13,24 @@ from metaid.columns import Array, Ragged, offsets_of, texts
 from metaid.features import OK, Features
 from metaid.fragtree.accuracy import ppm_to_da
 from metaid.fragtree.keys import can_pack
-from metaid.fragtree.peaks import is_unit_resolution, rounding_da
-from metaid.fragtree.query import UNIT_RESOLUTION, Unfit, read_adduct
+from metaid.fragtree.peaks import is_low_resolution, is_unit_resolution, rounding_da
+from metaid.fragtree.query import NO_PRECURSOR, UNIT_RESOLUTION, Unfit, read_adduct
 from metaid.fragtree.settings import ADDUCT_SHARES, CATION, MAX_MZ, PROTONATED
+from metaid.spectra.peaks import merge_peaks
 
 _ELECTRON_IONISATION = re.compile(r"\bEI\b|electron (impact|ioni)", re.IGNORECASE)
-_LOW_RESOLUTION = re.compile(r"\b(Q|QQ|QQQ|Q?IT|LIT|EBEB|Q?TRAP|triple|iontrap)\b", re.IGNORECASE)
-_HIGH_RESOLUTION = re.compile(r"TOF|FT|ICR|orbitrap|exactive|exploris|flight", re.IGNORECASE)
 _RARER_ADDUCTS = "[M+H-2H2O]+ [M+H-NH3]+ [2M+H]+ [2M+Na]+ [2M+NH4]+ [M+2Na-H]+ [M]- [M-H-H2O]- [2M-H]-"
 _INFERRED = (*ADDUCT_SHARES, *map(parse_adduct, _RARER_ADDUCTS.split()))
 _PRECURSOR_PPM = 50.0  # libraries often give the mass that was isolated, not one that was measured
-_MERGE_PPM = 12.0
 
 
 def screen_records(records: Features) -> Features:
     """Set aside what cannot be learned from. The rest get their adduct, its polarity and its exact m/z."""
     names = "status", "reason", "adduct", "precursor_mz", "polarity"
     columns = {name: getattr(records, name).copy() for name in names}
-    for row in np.flatnonzero(records.status == OK).tolist():
+    computable = (records.status == NO_PRECURSOR) & (records.mz.lengths > 0) & (records.smiles != "")
+    columns["status"][computable], columns["reason"][computable] = OK, ""
+    for row in np.flatnonzero((records.status == OK) | computable).tolist():
         try:
             adduct, precursor_mz = _screen(records, row)
         except Unfit as unfit:
@@ -46,7 +47,7 @@ def _screen(records: Features, row: int) -> tuple[Adduct, float]:
         raise Unfit("electron_ionisation", "Electron ionisation breaks molecules by other rules than collisions do.")
     if not records.smiles[row]:
         raise Unfit("no_structure", "The record gives no structure to learn from.")
-    if _LOW_RESOLUTION.search(instrument) and not _HIGH_RESOLUTION.search(instrument):
+    if is_low_resolution(instrument):
         raise Unfit(UNIT_RESOLUTION, f"The instrument ({instrument}) does not measure accurate masses.")
     if is_unit_resolution(records.mz[row]):
         raise Unfit(UNIT_RESOLUTION, "The fragment masses have at most one decimal.")
@@ -74,7 +75,7 @@ def _fit_ion(formula: str, stated_adduct: str, polarity: int, stated_mz: float) 
         window_da = ppm_to_da(_PRECURSOR_PPM, stated_mz) + min(0.5, rounding_da(np.array([stated_mz])))
         adducts = [adduct for adduct in adducts if abs(adduct.ion_mz(mass) - stated_mz) <= window_da]
     elif stated is None:
-        raise Unfit("no_precursor", "The record gives neither a precursor nor an adduct.")
+        raise Unfit(NO_PRECURSOR, "The record gives neither a precursor nor an adduct.")
     if not adducts or adducts[0].ion_formula(molecule).min() < 0:
         message = f"{formula} does not fit the precursor at m/z {stated_mz:.4f} as {stated or 'any usual adduct'}."
         raise Unfit("precursor_mismatch", message)
@@ -109,7 +110,7 @@ def merge_records(records: Features, group: Array) -> Features:
         return order[np.lexsort((-values[order], members.owners))][members.offsets[:-1]]
 
     timed = first_with(np.isfinite(records.rt_s) * (1 + (records.chromatography != "")))
-    mz, intensity = _merge_peaks(records.mz.take(order), records.intensity.take(order), members.owners)
+    mz, intensity = _merge_peaks(records.take(order), members.owners)
     return replace(
         merged,
         n_spectra=np.bincount(members.owners, records.n_spectra[order]).astype(np.int32),
@@ -124,22 +125,15 @@ def merge_records(records: Features, group: Array) -> Features:
     )
 
 
-def _merge_peaks(mz: Ragged, intensity: Ragged, group: Array) -> tuple[Ragged, Ragged]:
-    """Each peak gets the greatest height that it has in any record, against that record's base peak.
-
-    A sum would let an energy that was recorded ten times drown one that was recorded once.
-    """
-    record = mz.owners
-    base = np.zeros(len(mz), np.float32)
-    np.maximum.at(base, record, intensity.values)
-    order = np.lexsort((mz.values, group[record]))
-    masses, heights, owners = mz.values[order], (intensity.values / base[record])[order], group[record][order]
-    apart = np.diff(masses, prepend=-np.inf) > ppm_to_da(_MERGE_PPM, masses)
-    starts = np.flatnonzero(apart | (np.diff(owners, prepend=-1) != 0))
-    weights = np.maximum(heights.astype(np.float64) ** 2, 1e-30)
-    centres = np.add.reduceat(masses * weights, starts) / np.add.reduceat(weights, starts)
-    offsets = offsets_of(np.bincount(owners[starts], minlength=group.max(initial=-1) + 1))
-    return Ragged(centres, offsets), Ragged(np.maximum.reduceat(heights, starts), offsets)
+def _merge_peaks(records: Features, group: Array) -> tuple[Ragged, Ragged]:
+    """Each record counts by its base peak, and each energy once, however often it was recorded. `group` ascends."""
+    record = records.intensity.owners
+    base = np.zeros(len(records))
+    np.maximum.at(base, record, records.intensity.values)
+    settings = list(zip(group.tolist(), records.collision_energy, strict=True))
+    repeats = Counter(settings)
+    heights = records.intensity.values / (base * [repeats[setting] for setting in settings])[record]
+    return merge_peaks(records.mz, records.intensity.with_values(heights), np.bincount(group))
 
 
 def without_peaks(records: Features) -> Features:

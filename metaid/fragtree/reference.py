@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,10 +32,14 @@ class References:
     accuracies: Sequence[Accuracy]
     hypotheses: Hypotheses
 
-    @property
+    @cached_property
     def structure(self) -> Array:
         """A number for each row's compound."""
         return np.unique(self.features.inchikey.astype("U14"), return_inverse=True)[1]
+
+    def formulas(self, rows: Array | slice = slice(None)) -> Array:
+        """One for each compound among these rows."""
+        return self.hypotheses.formula[rows][np.unique(self.structure[rows], return_index=True)[1]]
 
     def count_tables(self, rows: Array | slice = slice(None)) -> ScoringTables:
         return count_tables(self.hypotheses.tree.take(rows), self.features.polarity[rows], self.structure[rows])

@@ -22,6 +22,7 @@ from metaid.fragtree.tables import ScoringTables
 
 # What is handed on: always the first few, and then those that a structure's score could still make the best.
 _MIN_KEPT, _MAX_KEPT, _MAX_BEHIND = 5, 15, np.log(1e4)
+_ROUNDED_SD_DA = 0.025  # that of a mass with one decimal, or none
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,8 @@ def _remark(features: Features, row: int, answer: Answer) -> list[str]:
     if features.formula[row] and answer.candidates.molecule[0] not in stated_keys(query, adduct):
         best = format_formula(unpack(answer.named()[0][0]))
         remarks.append(f"{best} fits better than the stated formula {features.formula[row]}.")
+    if query.precursor_sd_da > _ROUNDED_SD_DA:
+        remarks.append("The precursor's m/z is rounded, so the formula rests on the fragments.")
     if not answer.forest.formula[0, 1:].any():
         remarks.append("No fragment supports the formula.")
     return remarks

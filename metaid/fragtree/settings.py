@@ -13,7 +13,8 @@ from metaid.fragtree.keys import MAX_COUNTS
 MAX_MZ = 1500.0
 
 PROTONATED, DEPROTONATED = parse_adduct("[M+H]+"), parse_adduct("[M-H]-")
-CATION = parse_adduct("[M]+")
+CATION, ANION = parse_adduct("[M]+"), parse_adduct("[M]-")
+OFTEN_ASSUMED = PROTONATED, DEPROTONATED  # exporters fill these in where they know no better
 # The adducts that are searched, and the share of its polarity's features that the ranker is taught to expect of each.
 ADDUCT_SHARES = {
     parse_adduct(name): share

@@ -1,6 +1,6 @@
 """How familiar each fragment and loss is: counted in a library's trees, once for each structure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +12,8 @@ from metaid.fragtree.hypotheses import Trees
 from metaid.fragtree.keys import build_lookup, pack, unpack
 
 _MIN_STRUCTURES = 2  # what one structure alone shows may be noise
+# Many fragments differ by C or CH2, which no ion loses. So an edge counts only as far as precursors bear it out.
+_EDGES_PER_ROOT_LOSS = 3
 _TYPICAL_STRUCTURES = 10_000  # counts are scaled to a library of this size
 
 
@@ -29,6 +31,14 @@ class FormulaCounts:
         keys, counts = keys[counts >= at_least], counts[counts >= at_least]
         order = np.argsort(formula_mass(unpack(keys)), kind="stable")
         return cls(keys[order], np.minimum(counts[order], 0xFFFF).astype(np.uint16), scale)
+
+    def counts_of(self, keys: Array) -> Array:
+        counts = dict(zip(self.keys.tolist(), self.counts.tolist(), strict=True))
+        return np.array([counts.get(key, 0) for key in keys.tolist()], np.int64)
+
+    def with_counts(self, counts: Array) -> Self:
+        """The same formulas, less those that no longer count."""
+        return replace(self, keys=self.keys[counts > 0], counts=counts[counts > 0].astype(np.uint16))
 
     @cached_property
     def masses(self) -> Array:
@@ -70,9 +80,10 @@ def count_tables(trees: Trees, polarity: Array, structure: Array) -> ScoringTabl
         pairs = np.unique(structure[tree[where]] * len(distinct) + index)
         return FormulaCounts.of(distinct[pairs % max(1, len(distinct))], _MIN_STRUCTURES, scale)
 
+    losses, root_losses = count(keys[root + parents] - keys, is_fragment), count(keys[root] - keys, is_fragment)
     return ScoringTables(
         cations=count(keys, is_fragment & (polarity[tree] > 0)),
         anions=count(keys, is_fragment & (polarity[tree] < 0)),
-        losses=count(keys[root + parents] - keys, is_fragment),
-        root_losses=count(keys[root] - keys, is_fragment),
+        losses=losses.with_counts(np.minimum(losses.counts, _EDGES_PER_ROOT_LOSS * root_losses.counts_of(losses.keys))),
+        root_losses=root_losses,
     )

@@ -30,20 +30,22 @@ log = logging.getLogger(__name__)
 FOLDS = 8  # the first is held out, to calibrate and to measure
 _MAX_QUERIES, _QUERIES_PER_SPECTRUM = 16_000, 2
 _STATED_SHARE = 0.3
-_HIDDEN_SHARE = 0.2  # of queries whose formula is taken to be in no database; libraries hold famous compounds
+# Libraries hold famous compounds, so a share of the known formulas is hidden, and more of the heavy ones. Right and
+# wrong ones are hidden alike, or a gap among known formulas would give the answer away.
+_HIDDEN_DA, _HIDDEN_SHARE = (200, 1000), (0.12, 0.45)
 _BLOCK = 128
 _TEMPERATURES = np.geomspace(0.5, 2.0, 29)
 
 
-def structure_formulas(references: References, rows: Array | slice) -> Array:
-    """One formula for each compound among these rows."""
-    _, first = np.unique(references.structure[rows], return_index=True)
-    return references.hypotheses.formula[rows][first]
+def leave_out(references: References, prior: FormulaPrior, rows: Array) -> tuple[ScoringTables, FormulaPrior]:
+    """The tables and known formulas as they would be if the library lacked the compounds of a mask's rows."""
+    own = FormulaCounts.of(known_keys(references.formulas(rows)))
+    known = prior.known.with_counts(prior.known.counts - own.counts_of(prior.known.keys))
+    return references.count_tables(~rows), replace(prior, known=known)
 
 
-def fit_ranker(references: References, prior: FormulaPrior, database: Array, jobs: int | None) -> Network:
-    """`database` holds the formulas that are known apart from the library's, one for each structure."""
-    held_out, *folds = make_examples(references, prior, database, jobs)
+def fit_ranker(references: References, prior: FormulaPrior, jobs: int | None) -> Network:
+    held_out, *folds = make_examples(references, prior, jobs)
     examples = [example for fold in folds for example in fold if example and len(example.description.whole) > 1]
     network = next(map_threads(fit_network, [examples], jobs))  # for its one BLAS thread: sums keep their order
     found = [example for example in held_out if example]
@@ -55,25 +57,21 @@ def fit_ranker(references: References, prior: FormulaPrior, database: Array, job
     return network.scaled(1 / float(temperature))
 
 
-def make_examples(
-    references: References, prior: FormulaPrior, database: Array, jobs: int | None
-) -> Iterator[list[Example | None]]:
+def make_examples(references: References, prior: FormulaPrior, jobs: int | None) -> Iterator[list[Example | None]]:
     """For each fold, its queries' short lists; None where the list misses the truth."""
     count = min(_MAX_QUERIES, _QUERIES_PER_SPECTRUM * len(references.features))
     spectra, rows, molecules = draw_spectra(references, count, seed=0)
     queries, accuracies = simulate_queries(spectra, 1, _STATED_SHARE, [references.accuracies[row] for row in rows])
     keys = pack(molecules)
-    hidden = keys * (np.random.default_rng(2).random(len(keys)) < _HIDDEN_SHARE)
     settings = SearchSettings(trust_input=True)
     fold_of = references.structure % FOLDS
-    database_keys = known_keys(database)
 
-    def make_example(row: int, tables: ScoringTables, prior: FormulaPrior) -> Example | None:
+    def make_example(row: int, tables: ScoringTables, prior: FormulaPrior, thinned: FormulaPrior) -> Example | None:
         try:
             (query,) = prepare_queries(queries, row, settings, accuracies[row])
         except Unfit:
             return None
-        candidates = list_candidates(query, tables, prior, settings.limits, hidden[row])
+        candidates = list_candidates(query, tables, thinned, settings.limits)
         adduct = [adduct.name for adduct in query.adducts].index(spectra.adduct[row])
         is_truth = (candidates.molecule == keys[row]) & (candidates.adduct == adduct)
         if not is_truth.any():
@@ -82,9 +80,8 @@ def make_examples(
         return Example(describe(query, candidates, forest, tables, prior), int(is_truth.argmax()))
 
     def make_fold(fold: int) -> list[Example | None]:
-        others = fold_of != fold
-        known = FormulaCounts.of(np.concatenate([database_keys, known_keys(structure_formulas(references, others))]))
-        learned = references.count_tables(others), replace(prior, known=known)
+        tables, own_prior = leave_out(references, prior, fold_of == fold)
+        learned = tables, own_prior, _hide_formulas(own_prior, seed=fold)
         members = np.flatnonzero(fold_of[rows] == fold).tolist()
         parts = map_threads(
             lambda block: [make_example(row, *learned) for row in members[block]], blocks(len(members), _BLOCK), jobs
@@ -92,3 +89,9 @@ def make_examples(
         return [example for part in parts for example in part]
 
     return map(make_fold, progress(range(FOLDS), "Formula ranker", FOLDS))
+
+
+def _hide_formulas(prior: FormulaPrior, seed: int) -> FormulaPrior:
+    known = prior.known
+    shown = np.random.default_rng(seed).random(len(known.keys)) >= np.interp(known.masses, _HIDDEN_DA, _HIDDEN_SHARE)
+    return replace(prior, known=known.with_counts(known.counts * shown))

@@ -13,12 +13,13 @@ from metaid.data import MODEL, STRUCTURES, model_path
 from metaid.errors import InputError
 from metaid.features import OK, Features
 from metaid.fragtree.accuracy import Accuracy
+from metaid.fragtree.hypotheses import Hypotheses
 from metaid.fragtree.model import SCORING, TreeModel
 from metaid.fragtree.prior import FormulaPrior
 from metaid.fragtree.records import group_records, merge_records, screen_records, without_peaks
 from metaid.fragtree.reference import References, first_look, grow_references, learn_tables
 from metaid.fragtree.tables import ScoringTables
-from metaid.fragtree.training import fit_ranker, structure_formulas
+from metaid.fragtree.training import fit_ranker
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage
 
@@ -36,6 +37,15 @@ def read_tree_model(path: Path) -> TreeModel:
         if (scoring := json.loads(file["tree_model"].attrs["scoring"])) != SCORING:
             raise InputError(f"{path} scores trees by the method {scoring}, which this release lacks. Upgrade metaid.")
         return hdf5.read(file, "tree_model", TreeModel)
+
+
+def read_references(path: Path) -> References:
+    """The merged spectra of reference trees, without the records that were set aside."""
+    with open_stage(path, "reference_trees") as file:
+        hypotheses = hdf5.read(file, "hypotheses", Hypotheses)
+        rows = slice(len(hypotheses))
+        accuracies = [Accuracy(tolerance_ppm) for tolerance_ppm in file["tolerance_ppm"][rows].tolist()]
+        return References(hdf5.read(file, "features", Features, rows), accuracies, hypotheses)
 
 
 def describe_skipped(statuses: Counter[str]) -> str:
@@ -110,9 +120,8 @@ def _learn(
     if parent:
         tables = replace(tables, **{name: getattr(parent.tables, name) for name in _TABLES if name in inherited})
     references = grow_references(references.features, references.accuracies, tables, jobs)
-    database = _read_database_formulas()
-    prior = FormulaPrior.fit(np.concatenate([database, structure_formulas(references, slice(None))]))
-    ranker = parent.ranker if parent else fit_ranker(references, prior, database, jobs)
+    prior = FormulaPrior.fit(np.concatenate([_read_database_formulas(), references.formulas()]))
+    ranker = parent.ranker if parent else fit_ranker(references, prior, jobs)
     return references, TreeModel(tables, prior, ranker, inherited)
 
 
