@@ -47,6 +47,7 @@ def load_study(
     tables = [_read_table(path, columns, roles) for path in paths]
     described = [_describe(table, metadata, columns, roles, len(tables) > 1) for table in tables]
     sheets = [sheet for sheet, _ in described]
+    _check_selectors(sheets, roles)
     if not roles.response:
         studied = sheets[0].take(_assign(*described[0], roles, False).study)
         roles = replace(roles, response=_default_response(studied, response_kind))
@@ -113,10 +114,19 @@ def _describe(
     listed = rows >= 0
     columns = {name: np.where(listed, cells[rows], "") for name, cells in metadata.items() if name != key}
     sheet = Sheet(str(path), table.samples, table.about_samples | columns)
-    named = sheet.select(roles.blank, "--blank") | sheet.select(roles.qc, "--qc") | sheet.select(roles.drop, "--drop")
+    named = sheet.select(*roles.blank, *roles.qc, *roles.drop)
     _name_left_out(f"In {table.path} but not in {path}", sheet.names[~listed & ~named])
     _name_left_out(f"In {path} but not in {table.path}", np.delete(metadata[key], rows[listed]))
     return sheet, listed
+
+
+def _check_selectors(sheets: list[Sheet], roles: Samples) -> None:
+    """One table may have no blanks, say, but a selector that picks nothing in any is a mistake."""
+    for option in ("keep", "drop", "blank", "qc"):
+        for selector in getattr(roles, option):
+            if not any(sheet.select(selector).any() for sheet in sheets):
+                choices = list_names(filter(None, np.unique(sheets[0].choices(selector)))) or "no values"
+                raise InputError(f"--{option} {selector} picks no sample of {sheets[0].origin}, which has: {choices}.")
 
 
 def _default_response(sheet: Sheet, kind: str) -> str | None:
@@ -133,11 +143,11 @@ def _default_response(sheet: Sheet, kind: str) -> str | None:
 
 
 def _assign(sheet: Sheet, listed: Array, roles: Samples, supervised: bool) -> Injections:
-    dropped = sheet.select(roles.drop, "--drop")
-    blank, qc = sheet.select(roles.blank, "--blank") & ~dropped, sheet.select(roles.qc, "--qc") & ~dropped
+    dropped = sheet.select(*roles.drop)
+    blank, qc = sheet.select(*roles.blank) & ~dropped, sheet.select(*roles.qc) & ~dropped
     studied = listed & ~(blank | qc | dropped)
     if roles.keep:
-        studied &= sheet.select(roles.keep, "--keep")
+        studied &= sheet.select(*roles.keep)
     elif supervised:  # an overview may well show them, but they are no class to learn
         declared = studied & np.array([any(map(_NOT_A_SAMPLE.fullmatch, row)) for row in _kinds(sheet, roles)])
         _name_left_out("Described as a blank or a QC, but not named with --blank or --qc", sheet.names[declared])
@@ -151,7 +161,7 @@ def _assign(sheet: Sheet, listed: Array, roles: Samples, supervised: bool) -> In
         blank,
         qc,
         sheet.labels(roles.batch, studied | qc) if roles.batch else None,
-        sheet.numbers(roles.order, studied | qc) if roles.order else None,
+        sheet.numbers(roles.order, studied | qc) if roles.order and qc.any() else None,
     )
 
 

@@ -1,7 +1,7 @@
 """From metadata to roles: which samples are studied, which are blanks or QCs, and what is to be explained."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -60,20 +60,19 @@ class Sheet:
             raise InputError(f"{self._place(name, row)}: '{cells[row]}' is not a number. Correct it.")
         return values
 
-    def select(self, selectors: Sequence[str], option: str) -> Array:
-        """The samples that any selector picks. One that picks none is a mistake."""
+    def select(self, *selectors: str) -> Array:
+        """The samples that any selector picks."""
         picked = np.zeros(len(self.names), bool)
         for selector in selectors:
-            name, equals, value = selector.partition("=")
-            cells, value = (self.column(name.strip()), value) if equals else (self.names, selector)
-            pattern = re.compile(".*".join(map(re.escape, " ".join(value.split()).split("*"))), re.IGNORECASE)
-            matches = np.array([bool(pattern.fullmatch(cell)) for cell in cells])
-            if not matches.any():
-                raise InputError(
-                    f"{option} {selector} picks no sample of {self.origin}. There are: {list_names(np.unique(cells))}."
-                )
-            picked |= matches
+            value = " ".join(selector.split("=", 1)[-1].split())
+            pattern = re.compile(".*".join(map(re.escape, value.split("*"))), re.IGNORECASE)
+            picked |= np.array([bool(pattern.fullmatch(cell)) for cell in self.choices(selector)])
         return picked
+
+    def choices(self, selector: str) -> Array:
+        """The cells that a selector is compared with."""
+        name, equals, _ = selector.partition("=")
+        return self.column(name.strip()) if equals else self.names
 
     def _place(self, name: str, row: int) -> str:
         return f"{self.origin}, sample {self.names[row]}, column '{name}'"

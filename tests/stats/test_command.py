@@ -108,10 +108,11 @@ def test_a_difference_that_normalisation_removes_is_reported(metaid, small, tmp_
 
 def test_svm_joins_polarities_by_sample(metaid, tmp_path):
     levels = planted_levels(CLASSES, 80, markers=30, effect=5)
-    positive = write_mzmine(tmp_path / "p.csv", [f"{name}_pos" for name in NAMES], levels[:, 40:])
+    with_blank = np.vstack([levels[:, 40:], levels[0, 40:] - 3])
+    positive = write_mzmine(tmp_path / "p.csv", [f"{name}_pos" for name in [*NAMES, "blank"]], with_blank)
     negative = write_mzmine(tmp_path / "n.csv", [f"{name}_NEG" for name in NAMES[::-1]], levels[::-1, :40])
     metadata = write_table(tmp_path / "m.csv", ["name", "class"], zip(NAMES, CLASSES, strict=True))
-    metaid("stats", "svm", positive, negative, "-m", metadata, "-o", tmp_path, "--permutations", 0)
+    metaid("stats", "svm", positive, negative, "-m", metadata, "-o", tmp_path, "--blank", "blank*")
     figures = {row["figure"]: float(row["value"]) for row in rows(tmp_path / "summary.tsv")}
     assert (figures["samples"], figures["AUC"]) == (12, 1)
     assert figures["weight of n.csv"] > figures["weight of p.csv"]
@@ -155,6 +156,13 @@ def test_structures_come_from_ranks_of_the_same_run(metaid, small, tmp_path, mon
 def test_structure_drawings_are_compact():
     assert len(etree.fromstring(structure_svg("CC(=O)Nc1ccc(O)cc1"))) == 5  # bonds in three colours, letters in two
     assert structure_svg("not a structure") == ""
+
+
+def test_identification_never_imports_statistics():
+    package = ROOT / "metaid"
+    outside = [path for path in package.rglob("*.py") if path.parent != package / "stats"]
+    importing = {path.stem for path in outside if re.search(r"(from|import) metaid\.stats", path.read_text("utf-8"))}
+    assert importing == {"stats", "study"}
 
 
 def test_help_loads_no_numpy():
