@@ -47,12 +47,12 @@ _MAX_TIME = 1e6
 _MAX_CHARGE = 100
 _MAX_ADDUCT_LENGTH = 60
 _SECONDS_IN = {"s": 1.0, "sec": 1.0, "second": 1.0, "m": 60.0, "min": 60.0, "minute": 60.0, "h": 3600.0}
-_DECIMAL = r"\d*[.,]?\d+(?:[eE][-+]?\d+)?"
+_DECIMAL = r"(?:\d+(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _TIME = re.compile(rf"(?:PT|\[)?({_DECIMAL})(?:\s*-\s*({_DECIMAL}))?", re.IGNORECASE)
 _TIME_UNIT = re.compile(r"(?<![a-z])(s|sec|second|m|min|minute|h)s?\b", re.IGNORECASE)
 _CHARGE = re.compile(r"\[?([-+]?)\s*(\d{0,3})(?:\.0+)?\s*([-+]*)")
 _ADDUCT_SIGN = re.compile(r"[\])]\s*\d?([-+])[-+*.\d]*$")
-_FORMULA = re.compile(r"\[?([A-Za-z0-9]+)(?:\]\d?)?[-+]*\d?[*.]?")
+_FORMULA = re.compile(r"\[?([A-Za-z0-9]{1,200})(?:\]\d?)?[-+]*\d?[*.]?")
 
 
 class Ion(NamedTuple):

@@ -1,6 +1,7 @@
 """Files as streams of bytes, whether plain, compressed or in an archive. Contents decide, not suffixes."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
@@ -100,7 +101,7 @@ def _report_damage(label: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        if getattr(error, "errno", None):
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # a damaged zip seeks before its start
             raise
         raise DamageError(f"{label} is damaged or cut short ({error}). Copy or download it again.") from error
 

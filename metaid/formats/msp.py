@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from metaid.features import OK
 from metaid.formats.fields import meaning_of
 from metaid.formats.peak_lines import Line, starts_as_peak
-from metaid.formats.record import Record, attribute_time
+from metaid.formats.record import MAX_FIELD_LENGTH, Record, attribute_time
 from metaid.spectra.scans import Scan
 
 _FIELD = re.compile(r"(?:MS:\d+\|)?([^:=]*)[:=]?(.*)")
 _EMPTY_THEN_KEY = re.compile(r"\s*[A-Za-z]+:")  # `RETENTIONTIME: CCS: 140`
-_COMMENT_ITEM = re.compile(r'"(computed )?([A-Za-z][\w\s/]*)=(.*?)"(?=\s+"|\s*$)')
+_BETWEEN_ITEMS = re.compile(r'"\s+"')
 _BARE_ITEM = re.compile(r"(?:^|[\s|])(Parent|PEAKID|(?<=\|)ID)=([\d.,]+)", re.IGNORECASE)
 _IN_COMMENTS = {
     "precursor",
@@ -26,7 +26,7 @@ _IN_COMMENTS = {
     "licence",
 }
 _METHOD_ITEMS = {"author", "column", "flow gradient", "flow rate", "solvent a", "solvent b"}
-_PROGENESIS_ID = re.compile(r"(\d+[.,]\d+)_(\d+[.,]\d+)(m/z|n)\b")
+_PROGENESIS_ID = re.compile(r"(\d{1,3}[.,]\d{1,4})_(\d{1,5}[.,]\d{1,8})(m/z|n)\b")
 _SCAN_POLARITIES = {"positive scan", "negative scan"}
 
 
@@ -72,16 +72,23 @@ def _set_field(record: Record, meaning: str, value: str) -> None:
         key, value = _split_field(value.strip())
         meaning = meaning_of(key)
     if meaning == "comment":
-        record.fields["comment"] = (record.fields.get("comment", "") + value)[-100_000:]
+        record.fields["comment"] = (record.fields.get("comment", "") + value)[:MAX_FIELD_LENGTH]
     else:
         record.set(meaning, value)
+
+
+def _split_comment(comment: str) -> list[tuple[str, str]]:
+    """MoNA's `"key=value"` items, stated ones before computed ones. Values may have quotes of their own."""
+    items = [item.partition("=") for item in _BETWEEN_ITEMS.split(f'" {comment} "')[1:-1]]
+    items.sort(key=lambda item: item[0].startswith("computed "))
+    return [(key.removeprefix("computed "), value) for key, is_field, value in items if is_field]
 
 
 def _finish(record: Record) -> Scan:
     """Comments and names give only what no field does."""
     comment = record.fields.pop("comment", "")
-    items = sorted(_COMMENT_ITEM.findall(comment), key=lambda item: item[0])  # stated before computed
-    for _, key, value in items:
+    items = _split_comment(comment)
+    for key, value in items:
         if (meaning := meaning_of(key)) in _IN_COMMENTS:
             record.set(meaning, value)
     for key, value in _BARE_ITEM.findall(f"{comment} {record.fields.get('name', '')}"):
@@ -95,8 +102,8 @@ def _finish(record: Record) -> Scan:
     record.set("title", record.fields.get("name", ""))
     scan = record.to_scan()
     if items:
-        scan.contributor = scan.contributor or next((value for _, key, value in items if key == "submitter"), "")
-        attribute_time(scan, [value for _, key, value in items if key in _METHOD_ITEMS])
+        scan.contributor = scan.contributor or next((value for key, value in items if key == "submitter"), "")
+        attribute_time(scan, [value for key, value in items if key in _METHOD_ITEMS])
     if record.lacks_peaks() and scan.status == OK:
         scan.remark(f"It announces {record.fields['n_peaks']} peaks, but has {record.n_peaks}.")
     return scan

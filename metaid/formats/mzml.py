@@ -30,7 +30,7 @@ _ARRAYS = ("m/z array", "intensity array")
 _SECONDS_IN = {"minute": 60.0, "UO:0000031": 60.0, "millisecond": 1e-3, "hour": 3600.0}
 _SCAN_NUMBER = re.compile(r"(?:controllerType=0 controllerNumber=1 )?(?:scan|scanId|index|spectrum)=(\d+)")
 # What pyteomics lets through from a file that is well-formed XML but breaks the schema.
-_MALFORMED = (PyteomicsError, KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError)
+_MALFORMED = (PyteomicsError, LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 class _TooLargeError(ValueError):
@@ -52,7 +52,7 @@ def read_xml(member: Member) -> Iterator[Scan]:
                 scan.peaks = _decode_peaks(spectrum, str(member))
             except _TooLargeError:
                 scan.skip("too_many_peaks", f"It has over {MAX_PEAKS:,} peaks, which is the limit.")
-            except (*_MALFORMED, OverflowError, zlib.error):
+            except (*_MALFORMED, zlib.error):
                 scan.skip("bad_record", "Its description or its binary data are damaged.")
             yield scan
 

@@ -14,7 +14,7 @@ from metaid.jit import jit
 # A line's number, and its stripped text or, for the first of a run of plain peaks, their (n, 2) array.
 Line = tuple[int, "str | Array"]
 
-_TAB, _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _COLON, _SEMICOLON = b"\t\n +-.09:;"
+_TAB, _NEWLINE, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _COLON, _SEMICOLON = b"\t\n +,-.09:;"
 _UPPER_E, _LOWER_E = b"Ee"
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(41)])
 _MAX_MANTISSA = 10**17  # further digits are below the precision of a double
@@ -26,7 +26,7 @@ _PAIRS = (
     re.compile(rf"({_ANY_NUMBER})(?:\s+|\s*[:;]\s*|,\s+)({_ANY_NUMBER}),?(?=\s|$)", re.IGNORECASE),
     re.compile(rf"(?=[^\s]*\.)({_POINT_NUMBER}),({_POINT_NUMBER})(?=[\s,]|$)", re.IGNORECASE),
 )
-_ONE_NUMBER = re.compile(rf"{_ANY_NUMBER},?", re.IGNORECASE)
+_ONE_NUMBER = re.compile(_ANY_NUMBER, re.IGNORECASE)
 _ANNOTATION = re.compile(r'"[^"]*"')
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
@@ -59,8 +59,9 @@ def parse_peaks(text: str, has_columns: bool = True) -> Array:
     `has_columns` says whether four numbers in a row are one peak with further columns, or two peaks.
     """
     text = _ANNOTATION.sub(" ", text)
-    if not has_columns and len(text.split()) % 2 == 0 and all(map(_ONE_NUMBER.fullmatch, text.split())):
-        text = _PAIRS[0].sub(r"\1 \2;", text)
+    words = [word.rstrip(",") for word in text.split()]
+    if not has_columns and len(words) % 2 == 0 and all(map(_ONE_NUMBER.fullmatch, words)):
+        text = ";".join(map(" ".join, zip(words[::2], words[1::2], strict=True)))
     parts = _BRACKETED.findall(text) if text.startswith(("(", "[")) else text.split(";")
     parts = [part.strip() for part in parts if part.strip()]
     pairs = [_split_pairs(part) for part in parts]
@@ -68,7 +69,8 @@ def parse_peaks(text: str, has_columns: bool = True) -> Array:
         pairs = [_split_pairs(" ".join(parts[:2]))]  # the semicolon parts the columns of one peak
     elif not all(found or not starts_as_peak(part) for found, part in zip(pairs, parts, strict=True)):
         pairs = pairs[:1] if len(parts[0].split()) > 2 else []  # an annotation with a semicolon in it, or damage
-    if not pairs or not pairs[0]:
+    is_ambiguous = any("." in mz and "," in height for found in pairs for mz, height in found)  # `110.07 1,234`
+    if not pairs or not pairs[0] or is_ambiguous:
         raise ValueError(f"{text!r} is not a peak")
     return np.array([[float(number.replace(",", ".")) for number in pair] for found in pairs for pair in found])
 
@@ -93,7 +95,10 @@ def _extract_peaks(data: Array, text: Array, peaks: Array, items: Array) -> tupl
     n_items = n_bytes = n_peaks = line = position = 0
     in_run = False
     while position < len(data):
-        mz, intensity, end = _read_plain_peak(data, position)
+        for mark in (_POINT, _COMMA):
+            mz, intensity, end = _read_plain_peak(data, int(position), mark)  # a literal 0 would compile twice
+            if end >= 0:
+                break
         if end < 0 or not in_run:
             items[n_items, 0], items[n_items, 1] = line, n_peaks
             n_items += 1
@@ -112,12 +117,12 @@ def _extract_peaks(data: Array, text: Array, peaks: Array, items: Array) -> tupl
 
 
 @jit
-def _read_plain_peak(data: Array, position: int) -> tuple[float, float, int]:
-    """Two numbers and at most one more word, and where their line ends; or -1 for any other line."""
-    mz, position = _read_number(data, position)
+def _read_plain_peak(data: Array, position: int, mark: int) -> tuple[float, float, int]:
+    """Two numbers with this decimal mark and at most one more word, and where their line ends; or else -1."""
+    mz, position = _read_number(data, position, mark)
     if position < 0:
         return 0.0, 0.0, -1
-    intensity, position = _read_number(data, position)
+    intensity, position = _read_number(data, position, mark)
     if position < 0:
         return 0.0, 0.0, -1
     while data[position] > _SPACE and data[position] != _SEMICOLON and data[position] != _COLON:
@@ -128,7 +133,7 @@ def _read_plain_peak(data: Array, position: int) -> tuple[float, float, int]:
 
 
 @jit
-def _read_number(data: Array, position: int) -> tuple[float, int]:
+def _read_number(data: Array, position: int, mark: int) -> tuple[float, int]:
     """An unsigned decimal number between blanks, and where the next word starts; or -1."""
     while data[position] == _SPACE or data[position] == _TAB:
         position += 1
@@ -136,11 +141,11 @@ def _read_number(data: Array, position: int) -> tuple[float, int]:
         return 0.0, -1
     mantissa = exponent = 0
     in_fraction = False
-    while _ZERO <= data[position] <= _NINE or (data[position] == _POINT and not in_fraction):
-        if data[position] == _POINT:
+    while _ZERO <= data[position] <= _NINE or (data[position] == mark and not in_fraction):
+        if data[position] == mark:
             in_fraction = True
         elif mantissa < _MAX_MANTISSA:
-            mantissa = 10 * mantissa + np.int64(data[position]) - _ZERO
+            mantissa = 10 * mantissa + int(data[position]) - _ZERO
             exponent -= in_fraction
         elif not in_fraction:
             exponent += 1
@@ -150,7 +155,7 @@ def _read_number(data: Array, position: int) -> tuple[float, int]:
         position += 2 if data[position + 1] == _MINUS or data[position + 1] == _PLUS else 1
         stated, start = 0, position
         while _ZERO <= data[position] <= _NINE and position < start + 3:
-            stated, position = 10 * stated + np.int64(data[position]) - _ZERO, position + 1
+            stated, position = 10 * stated + int(data[position]) - _ZERO, position + 1
         exponent += sign * stated if position > start else len(_POWERS_OF_TEN) ** 2
     if data[position] > _SPACE or abs(exponent) >= len(_POWERS_OF_TEN):
         return 0.0, -1

@@ -17,7 +17,10 @@ from metaid.formats.structures import INCHIKEY
 from metaid.formats.text import is_blank
 from metaid.spectra.scans import MAX_PEAKS, MAX_RUN_MIN, NO_PEAKS, Scan
 
+MAX_FIELD_LENGTH = 100_000
+MAX_PEAK_LINE_LENGTH = 1_000_000  # some 50,000 peaks in one cell of a table
 _MAX_PARTS = 1000
+_UNREAD_PEAK = np.zeros((1, 2))  # keeps the count for a record that is lost anyway
 _ELECTRON_IONISATION = re.compile(r"(?:^|[-\s])EI(?:$|[-\s])")
 _MASSBANK_ACCESSION = re.compile(r"MSBNK-(\w+)-")
 
@@ -51,7 +54,9 @@ class Record:
         value = value.strip()
         if value[:1] == '"' == value[-1:] and value.count('"') == 2:
             value = value[1:-1].strip()
-        if meaning and meaning not in self.fields and not is_blank(value):
+        if len(value) > MAX_FIELD_LENGTH and meaning:
+            self.skip("bad_record", f"A field has over {MAX_FIELD_LENGTH:,} characters, which is the limit.")
+        elif meaning and meaning not in self.fields and not is_blank(value):
             self.fields[meaning] = value
 
     def skip(self, status: str, reason: str) -> None:
@@ -69,8 +74,10 @@ class Record:
             self.parts = [np.concatenate([*self.parts, peaks])]
 
     def add_peak_line(self, number: int, text: str, has_columns: bool = True) -> None:
+        if len(text) > MAX_PEAK_LINE_LENGTH:
+            self.skip("too_many_peaks", f"Line {number} has over {MAX_PEAK_LINE_LENGTH:,} characters of peaks.")
         try:
-            self.add_peaks(parse_peaks(text, has_columns))
+            self.add_peaks(parse_peaks(text, has_columns) if self.status == OK else _UNREAD_PEAK)
         except ValueError:
             self.skip("bad_record", f"Line {number} is not an m/z and an intensity: {quote(text)}.")
 

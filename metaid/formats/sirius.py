@@ -35,12 +35,16 @@ class _Compound:
     header: Record
     blocks: list[tuple[str, Record]] = field(default_factory=list)
 
+    def drop_empty_block(self) -> None:
+        if self.blocks and not self.blocks[-1][1].n_peaks and self.blocks[-1][1].status == OK:
+            self.blocks.pop()
+
     def scans(self) -> Iterator[Scan]:
         self.header.set("title", self.header.fields.get("name", ""))
         common = self.header.to_scan()
         common.group = str(common.line)
-        blocks = [(key, block) for key, block in self.blocks if block.n_peaks or block.status != OK]
-        for key, block in blocks or [("ms2", Record(0))]:
+        self.drop_empty_block()
+        for key, block in self.blocks or [("ms2", Record(0))]:
             scan = replace(common, peaks=block.to_scan().peaks, level=_LEVELS[key], is_pattern=key == "ms1merged")
             if block.status != OK:
                 scan.skip(block.status, block.reason)
@@ -59,6 +63,7 @@ def read_sirius(lines: Iterable[Line]) -> Iterator[Scan]:
             compound = compound or _Compound(Record(number))
             compound.header.set(_OWN_MEANINGS.get(key) or meaning_of(key), value)
             if key in _LEVELS:
+                compound.drop_empty_block()
                 compound.blocks.append((key, Record(number)))
         elif compound and (not isinstance(text, str) or starts_as_peak(text)):
             if not compound.blocks:

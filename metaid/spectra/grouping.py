@@ -1,6 +1,7 @@
 """The scans of one feature, brought together: MS/MS scans are merged, and one survey scan is kept beside them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def group_scans(scans: Scans) -> tuple[Features, Array]:
     if len(members) < len(scans) or groups:
         mz, intensity = merge_peaks(mz.take(members), intensity.take(members), counts)
     ms1_mz, ms1_intensity = _cut_surveys(table, survey, table.precursor_mz[leader])
-    peaks = {"mz": mz, "intensity": intensity, "ms1_mz": ms1_mz, "ms1_intensity": ms1_intensity}
+    peaks: dict[str, Any] = {"mz": mz, "intensity": intensity, "ms1_mz": ms1_mz, "ms1_intensity": ms1_intensity}
     columns = {name: column[leader] for name, column in table.columns().items() if name not in peaks}
     features = replace(Features(**columns, **peaks), line=table.line[first], n_spectra=counts.astype(np.int32))
     _set_aside_unusable(features, scans.level[leader])

@@ -13,11 +13,12 @@ MAX_MZ = 1e6
 _MAX_INTENSITY = 1e30  # leaves room for sums in single precision
 # A valley parts two peaks, in m/z or in time, if it is this low against both.
 _VALLEY_SHARE = 0.6
-# Profiles are sampled every 0.001 to 0.03 by Orbitraps and time-of-flight instruments, and every 0.08 by ion traps.
-_MAX_PROFILE_STEP_DA = 0.12
-# A spectrum that is not marked as a profile is taken for one if most of it lies in fine, evenly spaced runs.
-_EVIDENT_STEP_DA = 0.03
-_EVIDENT_RUN = 5
+# A profile has a good share of its points in fine, evenly spaced runs. It is sampled every 0.001 to 0.03 by Orbitraps
+# and time-of-flight instruments, and every 0.08 by ion traps. Files mark profiles wrongly in both directions, so a mark
+# only lowers the evidence that is needed.
+_PROFILE_SHARE = 1 / 3
+_MARKED_STEP_DA, _MARKED_RUN = 0.12, 3
+_UNMARKED_STEP_DA, _UNMARKED_RUN = 0.03, 5
 
 
 def tidy_peaks(written: Ragged, is_profile: Array) -> tuple[Ragged, Ragged, Array]:
@@ -70,8 +71,9 @@ def _tidy_sorted(mz: Array, intensity: Array, offsets: Array, is_profile: Array,
     count = 0
     for row in range(len(is_valid)):
         start, stop = offsets[row], offsets[row + 1]
-        if is_valid[row] and (is_profile[row] or _is_evidently_profile(mz, start, stop)):
-            stop = _centroid(mz, intensity, start, stop)
+        step = _profile_step(mz, start, stop, is_profile[row]) if is_valid[row] else 0.0
+        if step > 0:
+            stop = _centroid(mz, intensity, start, stop, 3 * step)
         for i in range(start, stop if is_valid[row] else start):
             if mz[i] > 0 and intensity[i] > 1 / _MAX_INTENSITY:
                 if count > new_offsets[row] and mz[i] == mz[count - 1]:
@@ -84,23 +86,26 @@ def _tidy_sorted(mz: Array, intensity: Array, offsets: Array, is_profile: Array,
 
 
 @jit
-def _is_evidently_profile(mz: Array, start: int, stop: int) -> bool:
-    in_runs, run = 0, 2
+def _profile_step(mz: Array, start: int, stop: int, is_marked: bool) -> float:
+    """The widest sampling step of a profile, or 0 for centroids."""
+    max_step, min_run = (_MARKED_STEP_DA, _MARKED_RUN) if is_marked else (_UNMARKED_STEP_DA, _UNMARKED_RUN)
+    in_runs, run, widest = 0, 2, 0.0
     for i in range(start + 2, stop):
         step, before = mz[i] - mz[i - 1], mz[i - 1] - mz[i - 2]
-        run = run + 1 if step < _EVIDENT_STEP_DA and abs(step - before) < 0.25 * step else 2
-        if run >= _EVIDENT_RUN:
-            in_runs += run if run == _EVIDENT_RUN else 1
-    return 2 * in_runs > stop - start
+        run = run + 1 if step < max_step and abs(step - before) < 0.25 * step else 2
+        if run >= min_run:
+            in_runs += run if run == min_run else 1
+            widest = max(widest, step)
+    return widest if in_runs > _PROFILE_SHARE * (stop - start) else 0.0
 
 
 @jit
-def _centroid(mz: Array, intensity: Array, start: int, stop: int) -> int:
+def _centroid(mz: Array, intensity: Array, start: int, stop: int, max_step: float) -> int:
     """Replace the points from `start` on by their peaks, and return where those end."""
     count = first = start
     while first < stop:
         gap = first + 1
-        while gap < stop and intensity[gap - 1] > 0 and mz[gap] - mz[gap - 1] < _MAX_PROFILE_STEP_DA:
+        while gap < stop and intensity[gap - 1] > 0 and mz[gap] - mz[gap - 1] < max_step:
             # Writers that drop a profile's zeros leave a jump between its peaks.
             if gap > first + 1 and mz[gap] - mz[gap - 1] > 2.5 * (mz[gap - 1] - mz[gap - 2]):
                 break

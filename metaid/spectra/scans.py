@@ -73,7 +73,7 @@ class Scans(Table):
 
 
 _NAMES = [field.name for field in fields(Scan)]
-_TYPES = {"line": np.int64, "level": np.int8, "polarity": np.int8, "charge": np.int8}
+_TYPES: dict[str, type] = {"line": np.int64, "level": np.int8, "polarity": np.int8, "charge": np.int8}
 _TYPES |= dict.fromkeys(["precursor_mz", "rt_s", "rt_unitless", "ccs"], np.float64)
 _TYPES |= dict.fromkeys(["is_profile", "is_pattern"], np.bool_)
 

@@ -117,7 +117,7 @@ def _make_recipes(
     named: dict[str, Path], output: Path, exclude: Sequence[Path], polarity: str | None, hold_out: HoldOut | None
 ) -> dict[Path, Recipe]:
     sources = [Source.of("spectra", path) for path in named.values()] + [Source.of("exclude", path) for path in exclude]
-    parameters = {"names": list(named), "polarity": polarity, "standardiser": STANDARDISER}
+    parameters: dict[str, object] = {"names": list(named), "polarity": polarity, "standardiser": STANDARDISER}
     if hold_out is None:
         return {output: Recipe("spectra", parameters, sources)}
     parameters |= {"hold_out": hold_out.share, "seed": hold_out.seed}

@@ -42,7 +42,7 @@ def standardise_all(notations: Iterable[Notations], jobs: int | None) -> dict[No
 
 def read_exclusions(paths: Sequence[Path], jobs: int | None) -> set[str]:
     """The first InChIKey blocks, stated or computed, of the structures in some files."""
-    blocks = set()
+    blocks: set[str] = set()
     for path in paths:
         records = list(read_structures(path))
         labels = standardise_all(((record.notation, "") for record in records), jobs)
@@ -96,8 +96,8 @@ def exclude_rows(features: Features, rows: Array, reason: str) -> Features:
 
 def as_queries(features: Features, rows: Array, known: set[tuple[str, str]]) -> Features:
     """The usable ones among some features. Their structure stays as the answer, but no formula hints at it."""
-    rows = np.flatnonzero(rows & (features.status == OK))
-    queries = features.take([row for row in rows if (features.smiles[row], features.inchikey[row]) in known])
+    usable = np.flatnonzero(rows & (features.status == OK)).tolist()
+    queries = features.take([row for row in usable if (features.smiles[row], features.inchikey[row]) in known])
     return replace(queries, formula=texts([""] * len(queries)))
 
 

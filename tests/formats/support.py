@@ -2,6 +2,8 @@
 
 import base64
 import csv
+import io
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -38,6 +40,14 @@ def save(path, contents):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
     return path
+
+
+def zipped(data, *names):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names or ("table.csv", "__MACOSX/._table.csv"):
+            archive.writestr(name, b"" if "MACOSX" in name else data)
+    return buffer.getvalue()
 
 
 def scans_of(path):

@@ -17,7 +17,7 @@ def test_compiled_numbers_are_pythons():
 
 
 def test_other_lines_pass_as_text_with_their_numbers():
-    odd = ["1 2; 3 4", "1,5 2", "1e 2", "1.2.3 4", "12", "1 2x", "1 -2", "1e999 1"]
+    odd = ["1 2; 3 4", "1.5 2,000", "1e 2", "1.2.3 4", "12", "1 2x", "1 -2", "1e999 1"]
     lines = list(scan_lines(["é=1 \n1 2\n3 4\n\n", "5 6\n" + "\n".join(odd) + "\n"]))
     plain = [(number, item if isinstance(item, str) else item.tolist()) for number, item in lines]
     assert plain == [(1, "é=1"), (2, [[1, 2], [3, 4]]), (4, ""), (5, [[5, 6]]), *enumerate(odd, 6)]
@@ -48,7 +48,7 @@ def test_one_peak(text):
     assert parse_peaks(text).tolist() == [[1.5, 20]]
 
 
-@pytest.mark.parametrize("text", ["110.07", "110,0713", "110.07 x", "1 2; 3", "1.2.3 4"])
+@pytest.mark.parametrize("text", ["110.07", "110,0713", "110.07 x", "1 2; 3", "1.2.3 4", "110.07 1,234"])
 def test_damage(text):
     with pytest.raises(ValueError):
         parse_peaks(text)

@@ -11,7 +11,7 @@ from metaid.errors import InputError
 from metaid.formats import fields, mzml, record
 from metaid.formats.structures import read_structures
 from tests.formats import support
-from tests.formats.support import CASES, PEAKS, mgf, mzml_scan, parse, save, scans_of
+from tests.formats.support import CASES, PEAKS, mgf, mzml_scan, parse, save, scans_of, zipped
 
 ROWS = "110.0713 180\n138.0662 999\n195.0877 420\n"
 CELL = "110.0713:180 138.0662:999 195.0877:420"
@@ -201,6 +201,33 @@ def check_mutant(path, is_table):
     assert not (np.isinf(features.rt_s) | (features.rt_s < 0)).any()
     assert ((features.intensity.values > 0) & np.isfinite(features.intensity.values)).all()
     assert all((np.diff(mz) > 0).all() for mz in features.mz)
+
+
+def test_an_infinite_count_in_xml_is_damage(tmp_path):
+    text = support.mzml([mzml_scan(1, PEAKS, 195)]).replace("<spectrum id", '<spectrum defaultArrayLength="inf" id')
+    with pytest.raises(InputError, match="damaged"):
+        parse(tmp_path, save(tmp_path / "a", text))
+
+
+def test_a_zip_whose_index_points_before_its_start_is_damage(tmp_path):
+    data = zipped(mgf())
+    with pytest.raises(InputError, match="damaged"):
+        parse(tmp_path, save(tmp_path / "a", data[:40] + data[60:]))
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("Comments: " + '"a=' * 500_000, "ok"),
+        ("Title: " + "1" * 90_000 + "\nRT: " + "1" * 90_000 + "x", "ok"),
+        ("Title: " + "1" * 200_000, "bad_record"),
+        ("1 2;" * 300_000, "too_many_peaks"),
+    ],
+    ids=range(4),
+)
+def test_very_long_lines(line, status, tmp_path):
+    [scan] = scans_of(save(tmp_path / "a", f"Name: {'1' * 90_000}\nPrecursorMZ: 195\n{line}\n{ROWS}"))
+    assert scan.status == status
 
 
 def test_fuzzing(tmp_path):

@@ -1,24 +1,13 @@
 import bz2
 import gzip
-import io
 import lzma
-import zipfile
 
 import pytest
 
 from metaid.errors import InputError
 from metaid.formats import files, text
 from metaid.formats.text import read_lines
-from tests.formats.support import save
-
-
-def zipped(data, *names):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in names or ("table.csv", "__MACOSX/._table.csv"):
-            archive.writestr(name, b"" if "MACOSX" in name else data)
-    return buffer.getvalue()
-
+from tests.formats.support import save, zipped
 
 PACKERS = [gzip.compress, bz2.compress, lzma.compress, zipped]
 

@@ -33,6 +33,11 @@ def test_dense_centroids_are_not_taken_for_a_profile():
     assert len(tidy(np.column_stack([mz, np.ones(5000)]))[0]) == 5000
 
 
+def test_centroids_that_are_marked_as_a_profile_stay_as_they_are():
+    peaks = [(91.0415, 5), (91.0542, 90), (105.0335, 9), (105.0699, 7)]
+    assert list(zip(*tidy(peaks, is_profile=True), strict=True)) == peaks
+
+
 def merge_slowly(peaks):
     peaks, merged = sorted(peaks, key=lambda peak: -peak[1]), []
     while peaks:
