@@ -33,7 +33,7 @@ _UNEXPLAINED = "unexplained", "The formula explains under a quarter of the fragm
 
 def read_tree_model(path: Path) -> TreeModel:
     """From a model, or from reference trees."""
-    with open_stage(path, "model", "reference_trees") as file:
+    with open_stage(path, "model", "reference_trees", "reference_kernels") as file:
         if (scoring := json.loads(file["tree_model"].attrs["scoring"])) != SCORING:
             raise InputError(f"{path} scores trees by the method {scoring}, which this release lacks. Upgrade metaid.")
         return hdf5.read(file, "tree_model", TreeModel)
@@ -41,7 +41,7 @@ def read_tree_model(path: Path) -> TreeModel:
 
 def read_references(path: Path) -> References:
     """The merged spectra of reference trees, without the records that were set aside."""
-    with open_stage(path, "reference_trees") as file:
+    with open_stage(path, "reference_trees", "reference_kernels") as file:
         hypotheses = hdf5.read(file, "hypotheses", Hypotheses)
         rows = slice(len(hypotheses))
         accuracies = [Accuracy(tolerance_ppm) for tolerance_ppm in file["tolerance_ppm"][rows].tolist()]
