@@ -1,12 +1,11 @@
 """The mass accuracy of a run, estimated from a sample of its own features."""
 
-
 import numpy as np
 
 from metaid.chem.formula import ELECTRON_MASS, formula_mass
-from metaid.columns import Array
+from metaid.columns import Array, offsets_of
 from metaid.features import Features
-from metaid.fragtree.accuracy import Accuracy, ppm_to_da
+from metaid.fragtree.accuracy import Accuracy
 from metaid.fragtree.model import TreeModel
 from metaid.fragtree.peaks import clean_peaks, is_low_resolution
 from metaid.fragtree.reference import fit_fragments
@@ -20,10 +19,13 @@ _SAMPLE_MZ = 600.0  # below it a first search is quick and mostly right
 _MAX_ROUNDS = 3
 _SURE, _WELL_EXPLAINED = np.log(0.4), 0.5
 
-# Most strong, light peaks lie this close to a common fragment, but few do if the masses are rough.
-_LIGHT_MZ, _PEAKS_PER_SPECTRUM, _STRONG, _COMMON_STRUCTURES, _NEAR_PPM = 200.0, 8, 0.1, 10, 25.0
-_NEAR_IF_ACCURATE, _NEAR_IF_ROUGH = 0.6, 0.15
-_ROUGH_LOG_ODDS = 4.5  # that it takes to refuse a run
+# The test for rough masses looks at a few strong, light peaks of each spectrum. One is "usual" if the library's
+# fragments within a few millidaltons of it make up a fair share of those of its nominal mass.
+_LIGHT_MZ, _PEAKS_PER_SPECTRUM, _STRONG = 250.0, 6, 0.05
+_NEAR_DA, _FAIR_SHARE = 0.005, 0.05
+# The share of usual peaks: in library spectra under errors of 0.1 Da; and in clean, noisy and very noisy accurate runs.
+_USUAL_IF_ROUGH, _USUAL_IF_ACCURATE, _RUN_PRIOR = 0.16, np.array([0.82, 0.55, 0.35]), np.array([0.85, 0.12, 0.03])
+_ROUGH_ODDS = 150.0  # that it takes to refuse a run, unless its instrument's name says as much
 
 
 def choose_sample(precursor_mz: Array) -> Array:
@@ -35,21 +37,27 @@ def choose_sample(precursor_mz: Array) -> Array:
 
 def has_rough_masses(sample: Features, tables: ScoringTables) -> bool:
     """Whether the strong, light peaks miss the common fragments, as an ion trap's do whatever their decimals."""
-    near = np.concatenate([_near_common_fragments(sample, row, tables) for row in range(len(sample))])
-    odds = np.log(np.where(near, _NEAR_IF_ROUGH / _NEAR_IF_ACCURATE, (1 - _NEAR_IF_ROUGH) / (1 - _NEAR_IF_ACCURATE)))
-    return bool(odds.sum() > (0 if all(map(is_low_resolution, sample.instrument)) else _ROUGH_LOG_ODDS))
+    usual = np.concatenate([_find_usual_peaks(sample, row, tables) for row in range(len(sample))])
+    hit, miss = np.log(_USUAL_IF_ACCURATE / _USUAL_IF_ROUGH), np.log((1 - _USUAL_IF_ACCURATE) / (1 - _USUAL_IF_ROUGH))
+    for_accurate = np.logaddexp.reduce(usual.sum() * hit + (~usual).sum() * miss + np.log(_RUN_PRIOR))
+    return bool(for_accurate < -np.log(2.0 if all(map(is_low_resolution, sample.instrument)) else _ROUGH_ODDS))
 
 
-def _near_common_fragments(sample: Features, row: int, tables: ScoringTables) -> Array:
-    """For each strong, light peak of a feature, whether it is."""
+def _find_usual_peaks(sample: Features, row: int, tables: ScoringTables) -> Array:
+    """For each of a feature's strong, light peaks, whether it is usual."""
     polarity = int(sample.polarity[row]) or 1
     peaks = clean_peaks(sample.mz[row], sample.intensity[row], sample.precursor_mz[row], polarity, Accuracy())
-    strongest = 1 + np.argsort(-peaks.intensity[1:], kind="stable")[:_PEAKS_PER_SPECTRUM]
-    mass, intensity = peaks.mass[strongest], peaks.intensity[strongest]
-    mass = mass[(mass < _LIGHT_MZ) & (intensity >= _STRONG * intensity.max(initial=0))]
-    table, window_da = tables.fragments(polarity), ppm_to_da(_NEAR_PPM, mass)
-    common = table.masses[table.counts * table.scale >= _COMMON_STRUCTURES]
-    return common.searchsorted(mass + window_da) > common.searchsorted(mass - window_da)
+    mass, intensity = peaks.mass[1:], peaks.intensity[1:]
+    usable = (mass < _LIGHT_MZ) & (intensity >= _STRONG * intensity.max(initial=0))
+    mass = mass[usable][np.argsort(-intensity[usable], kind="stable")[:_PEAKS_PER_SPECTRUM]]
+    table = tables.fragments(polarity)
+    below = offsets_of(table.counts)
+
+    def count_within(width_da: float) -> Array:
+        start, stop = table.masses.searchsorted((mass - width_da, mass + width_da))
+        return below[stop] - below[start]
+
+    return count_within(_NEAR_DA) > _FAIR_SHARE * count_within(0.5)
 
 
 def estimate_accuracy(sample: Features, model: TreeModel, settings: SearchSettings) -> Accuracy:

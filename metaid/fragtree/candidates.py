@@ -107,7 +107,7 @@ def stated_keys(query: Query, adduct: Adduct) -> list[int]:
     if not key:
         return []
     if half_bonds(key) % 2 == 0:
-        return [key] * (adduct != PROTONATED or not query.names_cations)
+        return [key]
     if adduct == PROTONATED:
         return [key - int(UNITS[H])] + [key] * (not query.names_cations)
     return [key] * (bool(adduct.change) or adduct.polarity < 0)
@@ -115,7 +115,8 @@ def stated_keys(query: Query, adduct: Adduct) -> list[int]:
 
 def _stated_molecules(query: Query, adduct: Adduct) -> Array:
     keys = np.array(stated_keys(query, adduct), np.int64)
-    return keys[np.abs(adduct.ion_mz(masses_of(keys)) - query.precursor_mz) <= _STATED_WINDOWS * query.window_da]
+    error_da = adduct.multiplier * (masses_of(keys) - adduct.molecule_mass(query.precursor_mz))
+    return keys[np.abs(error_da) <= _STATED_WINDOWS * query.window_da]
 
 
 def _assess(query: Query, found: list[Array], prior: FormulaPrior) -> Candidates:
@@ -170,8 +171,8 @@ def _bottom_up(query: Query, fragments: _Matches, losses: _Matches) -> Array:
     """Ions that are the sum of a familiar fragment and a familiar loss, for one of the strongest peaks."""
     strongest = 1 + np.argsort(-query.peaks.intensity[1:], kind="stable")[:_BOTTOM_UP_PEAKS]
     ions = np.empty(_BOTTOM_UP_PAIRS, np.int64)
-    sides = [array for side in (fragments, losses) for array in (side.table.keys, side.start, side.stop)]
-    ions = ions[: _add_pairs(strongest, *sides, ions)]
+    left, right = ((side.table.keys, side.start, side.stop) for side in (fragments, losses))
+    ions = ions[: _add_pairs(strongest, *left, *right, ions)]
     return ions[np.abs(masses_of(ions) - query.peaks.mass[0]) <= query.window_da]
 
 

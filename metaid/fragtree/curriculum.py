@@ -39,7 +39,7 @@ def draw_spectra(references: References, count: int, seed: int) -> tuple[Feature
         real = weights * (adducts == adduct.name)
         donor = _DONORS.get(adduct, adduct)
         recast = weights * (adducts == donor.name) * _aptness(references, adduct) * ~is_cation
-        drawn = _draw(real, min(wanted, _MAX_REPEATS * np.count_nonzero(real)), rng)
+        drawn = _draw(real, min(wanted, _MAX_REPEATS * int(np.count_nonzero(real))), rng)
         plan += [(row, adduct, adduct) for row in drawn]
         plan += [(row, donor, adduct) for row in _draw(recast, wanted - len(drawn), rng) if adduct in _DONORS]
     plan = [plan[place] for place in rng.permutation(len(plan))]

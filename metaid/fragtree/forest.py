@@ -59,12 +59,13 @@ def _grow(
                 formula[tree, peak], parent[tree, peak] = keys[vertex], parents[peak]
 
 
+def joined(parts: Sequence[Array], dtype: type = np.float32) -> Array:
+    """One column from any number of pieces, even none."""
+    return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype)
+
+
 def collect_trees(forests: Sequence[Forest], spectra: Sequence[Peaks]) -> Trees:
     """The trees of many spectra, in order, without their unexplained peaks."""
-
-    def joined(parts: Sequence[Array], dtype: type) -> Array:
-        return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype)
-
     pairs = [(peaks, len(forest)) for forest, peaks in zip(forests, spectra, strict=True)]
     keys = Ragged(
         joined([forest.formula.ravel() for forest in forests], np.int64),

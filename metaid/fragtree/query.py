@@ -24,8 +24,10 @@ from metaid.fragtree.settings import (
 )
 from metaid.fragtree.survey import Pattern, read_charge, read_pattern
 
-NO_PRECURSOR, UNIT_RESOLUTION = "no_precursor", "unit_resolution"
+MULTIPLY_CHARGED, NO_PRECURSOR, UNIT_RESOLUTION = "multiply_charged", "no_precursor", "unit_resolution"
 _SDS_IN_WINDOW = 5
+# [M]+ and [M]- may have paired electrons, and are then the ions of a molecule with one H less or more.
+_EVEN_READINGS = {CATION: PROTONATED, ANION: DEPROTONATED}
 
 
 class Unfit(Exception):
@@ -55,9 +57,11 @@ def prepare_queries(features: Features, row: int, settings: SearchSettings, accu
     """One query for each polarity that the feature may have. Raises `Unfit`."""
     mz, intensity, stated_mz = features.mz[row], features.intensity[row], float(features.precursor_mz[row])
     stated = read_adduct(features.adduct[row])
-    _check_ion(stated_mz, int(features.charge[row]), mz)
+    if not stated_mz > 0:
+        raise Unfit(NO_PRECURSOR, "The precursor's m/z is not given.")
     stated_mz, precursor = _locate_precursor(stated_mz, mz, intensity, accuracy)
-    pattern = _read_survey(features, row, stated_mz, float(ppm_to_da(accuracy.tolerance_ppm, stated_mz)))
+    pattern = _read_survey(features, row, stated_mz, accuracy, settings.trust_input)
+    _check_masses(stated_mz, mz)
     formula = _stated_formula(features.formula[row], settings.trust_input)
     binds = bool(formula) and settings.trust_input
     polarity = stated.polarity if stated else int(features.polarity[row])
@@ -65,10 +69,7 @@ def prepare_queries(features: Features, row: int, settings: SearchSettings, accu
     for sign in (polarity,) if polarity else (1, -1):
         if adducts := _list_adducts(stated, sign, settings):
             names_cations = CATION in adducts and PROTONATED not in adducts
-            # [M]+ and [M]- may have paired electrons, and are then the ions of a molecule with one H less or more.
-            adducts += (PROTONATED,) * names_cations + (DEPROTONATED,) * (
-                ANION in adducts and DEPROTONATED not in adducts
-            )
+            adducts += tuple(even for odd, even in _EVEN_READINGS.items() if odd in adducts and even not in adducts)
             peaks = clean_peaks(mz, intensity, stated_mz, sign, accuracy)
             queries.append(Query(peaks, accuracy, *precursor, pattern, adducts, stated, formula, binds, names_cations))
     if not queries:
@@ -91,25 +92,23 @@ def _locate_precursor(
     return stated_mz, (stated_mz * (1 - accuracy.precursor_drift_ppm * 1e-6), sd_da, window_da)
 
 
-def _check_ion(precursor_mz: float, charge: int, mz: Array) -> None:
-    if not precursor_mz > 0:
-        raise Unfit(NO_PRECURSOR, "The precursor's m/z is not given.")
-    if charge > 1:
-        raise Unfit("multiply_charged", f"The ion has {charge} charges; only singly charged ions are identified.")
+def _check_masses(precursor_mz: float, mz: Array) -> None:
     if precursor_mz > MAX_MZ:
         raise Unfit("too_heavy", f"The precursor is above m/z {MAX_MZ:.0f}, where too many formulas fit a mass.")
     if is_unit_resolution(mz):
         raise Unfit(UNIT_RESOLUTION, "The fragment masses have at most one decimal; formulas need accurate masses.")
 
 
-def _read_survey(features: Features, row: int, precursor_mz: float, tolerance_da: float) -> Pattern | None:
-    if len(features.ms1_mz[row]) < 2:
-        return None
+def _read_survey(features: Features, row: int, precursor_mz: float, accuracy: Accuracy, trust: bool) -> Pattern | None:
+    """Raises `Unfit` for a multiply charged ion. Instruments guess a charge of 2 where they cannot tell."""
+    tolerance_da = float(ppm_to_da(accuracy.tolerance_ppm, precursor_mz))
     survey = features.ms1_mz[row], features.ms1_intensity[row], precursor_mz, tolerance_da
-    if (charge := read_charge(*survey)) > 1:
-        message = f"The isotope spacing shows {charge} charges; only singly charged ions are identified."
-        raise Unfit("multiply_charged", message)
-    return read_pattern(*survey)
+    stated, seen = int(features.charge[row]), read_charge(*survey) if len(survey[0]) else 0
+    if stated > 1 and (trust or seen != 1):
+        raise Unfit(MULTIPLY_CHARGED, f"The ion has {stated} charges; only singly charged ions are identified.")
+    if seen > 1:
+        raise Unfit(MULTIPLY_CHARGED, f"The isotopes show {seen} charges; only singly charged ions are identified.")
+    return read_pattern(*survey) if len(survey[0]) else None
 
 
 def read_adduct(text: str) -> Adduct | None:
@@ -119,7 +118,7 @@ def read_adduct(text: str) -> Adduct | None:
     except ValueError as error:
         raise Unfit("unsupported_adduct", f"The adduct {text} cannot be read.") from error
     if adduct and (fault := find_fault(adduct)):
-        status = "multiply_charged" if abs(adduct.charge) > 1 else "unsupported_adduct"
+        status = MULTIPLY_CHARGED if abs(adduct.charge) > 1 else "unsupported_adduct"
         raise Unfit(status, f"The adduct {adduct} {fault}.")
     return adduct
 

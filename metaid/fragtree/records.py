@@ -14,7 +14,7 @@ from metaid.features import OK, Features
 from metaid.fragtree.accuracy import ppm_to_da
 from metaid.fragtree.keys import can_pack
 from metaid.fragtree.peaks import is_low_resolution, is_unit_resolution, rounding_da
-from metaid.fragtree.query import NO_PRECURSOR, UNIT_RESOLUTION, Unfit, read_adduct
+from metaid.fragtree.query import MULTIPLY_CHARGED, NO_PRECURSOR, UNIT_RESOLUTION, Unfit, read_adduct
 from metaid.fragtree.settings import ADDUCT_SHARES, CATION, MAX_MZ, PROTONATED
 from metaid.spectra.peaks import merge_peaks
 
@@ -52,7 +52,7 @@ def _screen(records: Features, row: int) -> tuple[Adduct, float]:
     if is_unit_resolution(records.mz[row]):
         raise Unfit(UNIT_RESOLUTION, "The fragment masses have at most one decimal.")
     if records.charge[row] > 1:
-        raise Unfit("multiply_charged", f"The ion has {records.charge[row]} charges.")
+        raise Unfit(MULTIPLY_CHARGED, f"The ion has {records.charge[row]} charges.")
     stated_mz = float(records.precursor_mz[row])
     return _fit_ion(records.formula[row], records.adduct[row], int(records.polarity[row]), stated_mz)
 
@@ -86,12 +86,18 @@ def _fit_ion(formula: str, stated_adduct: str, polarity: int, stated_mz: float) 
     return adducts[0], adducts[0].ion_mz(mass)
 
 
+def number_structures(records: Features) -> Array:
+    """A number for each row's compound, by the first block of its InChIKey."""
+    return np.unique(records.inchikey.astype("U14"), return_inverse=True)[1]
+
+
 def group_records(records: Features) -> Array:
     """Number the records by compound, adduct and instrument, in order of appearance; -1 for those set aside."""
-    numbers: dict[tuple[str, ...], int] = {}
-    rows = zip(records.status, records.inchikey, records.formula, records.adduct, records.instrument, strict=True)
+    numbers: dict[tuple, int] = {}
+    columns = number_structures(records), records.formula, records.adduct, records.instrument
+    rows = zip(records.status, zip(*columns, strict=True), strict=True)
     return np.array(
-        [numbers.setdefault((key[:14], *rest), len(numbers)) if status == OK else -1 for status, key, *rest in rows],
+        [numbers.setdefault(key, len(numbers)) if status == OK else -1 for status, key in rows],
         np.int64,
     )
 
@@ -137,6 +143,6 @@ def _merge_peaks(records: Features, group: Array) -> tuple[Ragged, Ragged]:
 
 
 def without_peaks(records: Features) -> Features:
-    names = "mz", "intensity", "ms1_mz", "ms1_intensity"
     nowhere = np.zeros(len(records) + 1, np.int64)
-    return replace(records, **{name: Ragged(getattr(records, name).values[:0], nowhere) for name in names})
+    mz, intensity = Ragged(np.zeros(0), nowhere), Ragged(np.zeros(0, np.float32), nowhere)
+    return replace(records, mz=mz, intensity=intensity, ms1_mz=mz, ms1_intensity=intensity)

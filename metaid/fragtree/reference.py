@@ -15,6 +15,7 @@ from metaid.fragtree.forest import collect_trees, grow_forest
 from metaid.fragtree.hypotheses import Hypotheses, Trees
 from metaid.fragtree.keys import pack
 from metaid.fragtree.peaks import clean_peaks
+from metaid.fragtree.records import number_structures
 from metaid.fragtree.tables import ScoringTables, count_tables
 from metaid.parallel import map_threads
 
@@ -34,8 +35,7 @@ class References:
 
     @cached_property
     def structure(self) -> Array:
-        """A number for each row's compound."""
-        return np.unique(self.features.inchikey.astype("U14"), return_inverse=True)[1]
+        return number_structures(self.features)
 
     def formulas(self, rows: Array | slice = slice(None)) -> Array:
         """One for each compound among these rows."""

@@ -11,7 +11,7 @@ from metaid.features import OK, Features
 from metaid.fragtree.accuracy import Accuracy
 from metaid.fragtree.candidates import Candidates, list_candidates, stated_keys
 from metaid.fragtree.describe import KNOWN_COLUMNS, describe
-from metaid.fragtree.forest import Forest, collect_trees, grow_forest
+from metaid.fragtree.forest import Forest, collect_trees, grow_forest, joined
 from metaid.fragtree.hypotheses import Hypotheses
 from metaid.fragtree.keys import UNITS, unpack
 from metaid.fragtree.model import TreeModel
@@ -22,6 +22,7 @@ from metaid.fragtree.tables import ScoringTables
 
 # What is handed on: always the first few, and then those that a structure's score could still make the best.
 _MIN_KEPT, _MAX_KEPT, _MAX_BEHIND = 5, 15, np.log(1e4)
+_DOUBTFUL_SHARE = 0.25  # of the fragments' intensity
 _ROUNDED_SD_DA = 0.025  # that of a mass with one decimal, or none
 
 
@@ -66,7 +67,8 @@ def find_hypotheses(
             continue
         reason[row] = " ".join(filter(None, [reason[row], *_remark(features, row, answer)]))
         polarity[row] = answer.query.peaks.polarity
-    return replace(features, status=status, reason=reason, polarity=polarity), _collect(answers)
+    charge = np.where(status == OK, 1, features.charge).astype(np.int8)
+    return replace(features, status=status, reason=reason, polarity=polarity, charge=charge), _collect(answers)
 
 
 def answer_feature(
@@ -114,17 +116,18 @@ def _remark(features: Features, row: int, answer: Answer) -> list[str]:
     if features.formula[row] and answer.candidates.molecule[0] not in stated_keys(query, adduct):
         best = format_formula(unpack(answer.named()[0][0]))
         remarks.append(f"{best} fits better than the stated formula {features.formula[row]}.")
+    if features.charge[row] > 1:
+        remarks.append(f"The isotopes show one charge, not the stated {features.charge[row]}.")
     if query.precursor_sd_da > _ROUNDED_SD_DA:
         remarks.append("The precursor's m/z is rounded, so the formula rests on the fragments.")
     if not answer.forest.formula[0, 1:].any():
         remarks.append("No fragment supports the formula.")
+    elif (explained := answer.forest.explained_intensity(query.peaks)[0]) < _DOUBTFUL_SHARE:
+        remarks.append(f"The formula explains {explained:.0%} of the fragments: the rest are noise, or inaccurate.")
     return remarks
 
 
 def _collect(answers: dict[int, Answer]) -> Hypotheses:
-    def joined(parts: list[Array], dtype: type = np.float32) -> Array:
-        return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype)
-
     found = list(answers.values())
     named = [answer.named() for answer in found]
     return Hypotheses(

@@ -50,7 +50,10 @@ def simulate_queries(
         adduct=np.where(rng.random(count) < stated_share, references.adduct, blank),
         mz=Ragged.of([mz for mz, _ in spectra], np.float64),
         intensity=Ragged.of([intensity for _, intensity in spectra], np.float32),
-        **dict.fromkeys(("name", "formula", "smiles", "inchikey"), blank),
+        name=blank,
+        formula=blank,
+        smiles=blank,
+        inchikey=blank,
     )
     return queries, found
 

@@ -61,10 +61,8 @@ def read_pattern(mz: Array, intensity: Array, precursor_mz: float, tolerance_da:
 
 
 def read_charge(mz: Array, intensity: Array, precursor_mz: float, tolerance_da: float) -> int:
-    """The charge that the spacing of the isotope peaks shows; 1 if it shows none."""
+    """The charge that the spacing of the isotope peaks shows; 0 if it shows none."""
     offset, ratio = _offsets(mz, intensity, precursor_mz, tolerance_da)
-    if not (offset < 0.6).any():
-        return 1
 
     def height(steps: float) -> float:
         return ratio[np.abs(offset - steps * CARBON_13_SHIFT_DA) <= max(tolerance_da, 0.004)].max(initial=0.0)
@@ -75,4 +73,5 @@ def read_charge(mz: Array, intensity: Array, precursor_mz: float, tolerance_da: 
         # A singly charged ion under a little of its doubly charged dimer has a stronger peak at +1 than at +0.5.
         if 0.3 * expected < first < 3 * expected and (second > 0 if charge > 2 else first > 0.5 * second):
             return charge
-    return 1
+    whole, between = height(1), ratio[(offset > 0.1) & (offset < 0.6)].max(initial=0.0)
+    return int(whole > max(0.3 * _CARBON_13_PER_DA * precursor_mz, 10 * between))

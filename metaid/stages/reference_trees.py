@@ -16,7 +16,7 @@ from metaid.fragtree.accuracy import Accuracy
 from metaid.fragtree.hypotheses import Hypotheses
 from metaid.fragtree.model import SCORING, TreeModel
 from metaid.fragtree.prior import FormulaPrior
-from metaid.fragtree.records import group_records, merge_records, screen_records, without_peaks
+from metaid.fragtree.records import group_records, merge_records, number_structures, screen_records, without_peaks
 from metaid.fragtree.reference import References, first_look, grow_references, learn_tables
 from metaid.fragtree.tables import ScoringTables
 from metaid.fragtree.training import fit_ranker
@@ -103,9 +103,8 @@ def _list_inherited(records: Features) -> tuple[str, ...]:
     """The parts of a tree model that this library is too small to fit."""
 
     def count(polarities: tuple[int, ...]) -> int:
-        return len(
-            {key[:14] for key in records.inchikey[(records.status == OK) & np.isin(records.polarity, polarities)]}
-        )
+        usable = (records.status == OK) & np.isin(records.polarity, polarities)
+        return len(np.unique(number_structures(records)[usable]))
 
     if count((1, -1)) < MIN_STRUCTURES:
         return (*_TABLES, "ranker")

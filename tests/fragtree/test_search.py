@@ -120,6 +120,18 @@ def test_a_stated_formula_is_a_prior_unless_trusted(search):
     assert search(row_of(CAFFEINE, formula="C5H11NO2Se"), trust_input=True)[0] == "unsupported_formula"
 
 
+def test_a_guessed_charge_yields_to_the_isotopes_unless_trusted(search):
+    row = row_of(CAFFEINE, charge=2, **survey_of(CAFFEINE))
+    assert search(row)[:2] == ("ok", "The isotopes show one charge, not the stated 2.")
+    assert search(row, trust_input=True)[0] == "multiply_charged"
+
+
+def test_a_cation_may_be_stated_with_its_zwitterions_formula(search):
+    carnitine = "C7H16NO3", "[M]+", "C4H7O3 C3H10N C4H5O2"
+    _, reason, hypotheses = search(row_of(carnitine, adduct="[M]+", formula="C7H15NO3"), trust_input=True)
+    assert (named(hypotheses), reason) == ([carnitine[:2]], "")
+
+
 def test_a_stated_structure_is_never_read(search):
     assert (search(row_of(RUTIN, smiles="CCO"))[2].score == search(row_of(RUTIN))[2].score).all()
 
@@ -155,6 +167,11 @@ def test_a_rounded_precursor_is_searched_as_widely_as_it_was_rounded(search, com
 def test_a_feature_without_fragments_or_polarity_still_gets_formulas(search):
     assert search(row_of(CAFFEINE, mz=[], intensity=[]))[1] == "No fragment supports the formula."
     assert named(search(row_of(CITRATE, polarity=0))[2])[0] == CITRATE[:2]
+
+
+def test_a_lone_ion_trap_spectrum_is_not_passed_in_silence(search):
+    row = row_of(TRYPTOPHAN)
+    assert "noise, or inaccurate" in search(row | {"mz": row["mz"] + np.array([0, *[0.2345] * 6])})[1]
 
 
 def test_adducts_and_elements_limit_the_search(search):
@@ -203,7 +220,8 @@ def test_survey_scans_without_a_pattern_say_nothing():
     assert read_pattern(mz[[0, 3]], np.ones(2), 400.2, 0.004) is None
     assert read_pattern(mz, np.ones(4), 390.2, 0.004) is None
     assert read_charge(mz, np.array([100, 45, 10, 5.0]), 400.2, 0.004) == 2
-    assert read_charge(mz, np.array([100, 3, 22, 5.0]), 400.2, 0.004) == 1
+    assert read_charge(mz, np.array([100, 3, 22, 5.0]), 400.2, 0.004) == 0
+    assert read_charge(mz, np.array([100, 1, 22, 5.0]), 400.2, 0.004) == 1
 
 
 def measured_run(drift_ppm, sd_ppm, seed=0):
