@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 
 def count_jobs(jobs: int | None) -> int:
@@ -44,11 +45,30 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item], jobs:
         yield from _map(function, items, count_jobs(jobs), ThreadPoolExecutor)
 
 
+def map_beside(
+    serial: Callable[[], Other], function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+) -> tuple[Other, list[Result]]:
+    """Run one long serial task here while other threads map, and then help them finish."""
+    helpers = count_jobs(jobs) - 1
+    with threadpool_limits(1):
+        if not helpers:
+            return serial(), list(map(function, items))
+        pool = ThreadPoolExecutor(helpers)
+        try:
+            futures = [pool.submit(function, item) for item in items]
+            other = serial()
+            own = {i: function(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
+            return other, [own[i] if i in own else future.result() for i, future in enumerate(futures)]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
 def map_processes(function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None) -> Iterator[Result]:
     """The function, items and results must pickle. A worker that dies raises `BrokenProcessPool`."""
     # Forking spares scripts that call the Python API a `__main__` guard.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    yield from _map(function, items, count_jobs(jobs), lambda n: ProcessPoolExecutor(n, context, _follow_parent))
+    with threadpool_limits(1):
+        yield from _map(function, items, count_jobs(jobs), lambda n: ProcessPoolExecutor(n, context, _follow_parent))
 
 
 def _follow_parent() -> None:

@@ -36,10 +36,12 @@ class _Family:
 _FAMILIES = (
     _Family("circle", 2, ("aromatic", "ring", "hydrogens", "degree", "charge")),
     _Family("circle", 2, ("ring",), bond_orders=False),  # the same for all tautomers
-    _Family("subgraph", 5, ("aromatic",)),
-    _Family("pair", 10, ("aromatic", "hydrogens")),
+    _Family("circle", 2, ("aromatic",)),
+    _Family("subgraph", 3, ("aromatic",)),
+    _Family("pair", 12, ("aromatic", "ring", "hydrogens")),
 )
 _FAMILY_BITS = 3
+SKETCH_WORDS = 16
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,15 @@ class Fingerprints(Table):
                 counts += found.values()
                 ends.append(len(hashes))
         family_of = np.repeat(np.arange(len(ends) - 1) % len(_FAMILIES), np.diff(ends))
-        keys = Ragged(_key(np.array(hashes, np.uint64), family_of), np.array(ends[:: len(_FAMILIES)]))
+        keys = Ragged(_key(np.array(hashes, np.int64), family_of).astype(np.uint32), np.array(ends[:: len(_FAMILIES)]))
         return cls(keys, keys.with_values(np.minimum(counts, 255).astype(np.uint8)))
+
+    def sketches(self) -> Array:
+        """The first family (ECFP4) folded into uint64 (structures, SKETCH_WORDS), for quick Tanimoto similarities."""
+        circles = self.key.where(self.key.values % (1 << _FAMILY_BITS) == 0)
+        bits = np.zeros((len(self), 64 * SKETCH_WORDS), bool)
+        bits[circles.owners, (circles.values >> _FAMILY_BITS) % bits.shape[1]] = True
+        return np.packbits(bits, axis=1).view("<u8")
 
 
 def describe(smiles: Sequence[str]) -> tuple[Graphs, Fingerprints]:
@@ -84,13 +93,15 @@ def find_smarts(smiles: str, keys: set[int]) -> dict[int, str]:
     values = _trait_values([mol], Graphs.of([mol]))
     found = {}
     for number, (family, labels) in enumerate(zip(_FAMILIES, _label_atoms(values), strict=True)):
+        if all(key % (1 << _FAMILY_BITS) != number for key in keys):
+            continue
         places = generators.AdditionalOutput()
         places.AllocateBitInfoMap()
         places.AllocateBitPaths()
         _count(mol, family, labels, additionalOutput=places)
         atoms = [_atom_smarts({t: int(v[i]) for t, v in values.items()}, family) for i in range(len(labels))]
         for hashed, (place, *_) in (places.GetBitPaths() or places.GetBitInfoMap()).items():
-            if (key := int(_key(np.uint64(hashed), np.uint64(number)))) in keys:
+            if (key := _key(hashed, number)) in keys:
                 found[key] = _smarts(mol, family, place, atoms)
     return found
 
@@ -111,8 +122,8 @@ def _count(mol: Chem.Mol, family: _Family, labels: Array, **options: Any) -> dic
     ).GetNonzeroElements()
 
 
-def _key(hashes: Any, families: Any) -> Array:
-    return (hashes << _FAMILY_BITS | families.astype(np.uint64)).astype(np.uint32)
+def _key(hashes: Any, families: Any) -> Any:
+    return (hashes << _FAMILY_BITS | families) & 0xFFFFFFFF
 
 
 def _trait_values(mols: Sequence[Chem.Mol], graphs: Graphs) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from metaid.jit import jit
 _LEAST_COUNTS = (1, 2, 3, 4, 6, 8, 12)
 _LISTED_SHARE = 0.001
 _MIN_STRUCTURES = 3  # with a bit, and without it
-MAX_BITS = 6000
+MAX_BITS = 5000
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import numpy as np
 
 from metaid.columns import Array, blocks
 from metaid.kernels.profiles import Profiles
-from metaid.kernels.terms import KernelRows, Mixture, mix
+from metaid.kernels.terms import KernelRows, Mixture
 from metaid.parallel import map_threads
 
 STRIP_ROWS = 128
 ReadStrip = Callable[[slice], Array]  # rows -> float16 (rows, terms, columns up to the last of those rows)
 
-_ALIGNMENT_STRIDE = 3  # alignments are sums over millions of pairs, and every third strip gives them to three digits
+_ALIGNMENT_STRIPS = 32  # landmarks are in random order, so these give a fair sample of eight million pairs
 
 
 def compute_strip(kernels: KernelRows, profiles: Profiles, rows: slice) -> tuple[Array, Array]:
@@ -41,7 +41,7 @@ def alignment_sums(read: ReadStrip, mixture: Mixture, targets: Array, jobs: int 
         return np.dstack([terms @ terms.transpose(0, 2, 1), terms @ ideal[:, :, None]]).sum(axis=0, dtype=np.float64)
 
     strips = blocks(len(targets), STRIP_ROWS)
-    total = np.sum(list(map_threads(sums, strips[:: _ALIGNMENT_STRIDE if len(strips) > 30 else 1], jobs)), axis=0)
+    total = np.sum(list(map_threads(sums, strips[:_ALIGNMENT_STRIPS], jobs)), axis=0)
     return total[:, :-1], total[:, -1]
 
 
@@ -49,11 +49,9 @@ def mixed_matrix(read: ReadStrip, mixture: Mixture, jobs: int | None) -> Array:
     """float32 (n, n)."""
     count = mixture.means.shape[1]
     matrix = np.empty((count, count), np.float32)
-    shifts = (mixture.means - mixture.means.mean(axis=1, keepdims=True)).T.copy()
-    factors = (mixture.weights * mixture.scales.T).copy()
 
     def fill(rows: slice) -> None:
-        strip = mix(read(rows).astype(np.float32), shifts[rows], factors[rows], mixture.means, mixture.scales)
+        strip = mixture.mix(read(rows).astype(np.float32), mixture.means[:, rows].T, mixture.scales[:, rows].T)
         matrix[rows, : rows.stop] = strip
         matrix[: rows.stop, rows] = strip.T
 

@@ -27,7 +27,8 @@ KERNELS = SPARSE | {
     "MFC": "mean composition of the fragments",
     "ION": "polarity and kind of adduct",
 }
-DEFAULT_KERNELS = "PPK + NB + NI + LB + LC + LI + RLB + RLI + CP2 + CPC + CSC + FLI + HFI + HLI + CEC + MFC"
+# Adding the others changed nothing in cross-validation, and takes half as long again.
+DEFAULT_KERNELS = "PPK + NB + NI + LI + RLI + FLI + HFI + HLI + CEC + MFC"
 
 
 def parse_kernels(expression: str) -> tuple[str, ...]:

@@ -51,12 +51,20 @@ class Mixture:
     weights: Array  # float32 (terms,)
     means: Array  # float32 (terms, landmarks): each landmark's mean value with all the others
     scales: Array  # float32 (terms, landmarks): one over each centred landmark's norm
+    squared_share: float = 2 / 3  # the sum is blended with its square, which brings in every product of two terms
 
     @classmethod
     def of(cls, weights: Array, means: Array, own_values: Array) -> "Mixture":
         """From the landmarks' `means` and `own_values`, both (landmarks, terms)."""
         scales = centred_scales(own_values, means, means.mean(axis=0))
-        return cls(*(np.ascontiguousarray(array.T, np.float32) for array in (weights, means, scales)))
+        weights, means, scales = (np.ascontiguousarray(array.T, np.float32) for array in (weights, means, scales))
+        return cls(weights, means, scales)
+
+    def mix(self, terms: Array, means: Array, scales: Array) -> Array:
+        """float32 rows from terms (rows, terms, first landmarks), and those rows' own means and scales (rows, terms)."""
+        shifts = np.ascontiguousarray(means - self.means.mean(axis=1), np.float32)
+        factors = np.ascontiguousarray(scales * self.weights, np.float32)
+        return _mix(terms, shifts, factors, self.means, self.scales, np.float32(self.squared_share))
 
 
 def centred_scales(own_values: Array, means: Array, grand_means: Array) -> Array:
@@ -91,8 +99,7 @@ class KernelRows:
         grand_means = mixture.means.mean(axis=1)
         for terms, own_values in self.terms(queries):
             means = terms.mean(axis=2)
-            factors = mixture.weights * centred_scales(own_values, means, grand_means)
-            parts.append(mix(terms, means - grand_means, factors, mixture.means, mixture.scales).astype(np.float16))
+            parts.append(mixture.mix(terms, means, centred_scales(own_values, means, grand_means)).astype(np.float16))
         return np.concatenate(parts)
 
 
@@ -145,7 +152,9 @@ def _multiply(raw: Array, query_scales: Array, landmark_scales: Array, factors: 
 
 
 @jit_vectorised
-def mix(terms: Array, row_shifts: Array, row_factors: Array, column_means: Array, column_scales: Array) -> Array:
+def _mix(
+    terms: Array, row_shifts: Array, row_factors: Array, column_means: Array, column_scales: Array, squared: np.float32
+) -> Array:
     """Centre, scale and add terms (rows, terms, columns), given arrays (rows, terms) and (terms, columns or more)."""
     mixed = np.zeros((len(terms), terms.shape[2]), np.float32)
     for i in range(len(terms)):
@@ -155,4 +164,6 @@ def mix(terms: Array, row_shifts: Array, row_factors: Array, column_means: Array
             shift, factor = row_shifts[i, term], row_factors[i, term]
             for j in range(len(row)):
                 row[j] += (values[j] - shift - means[j]) * factor * scales[j]
+        for j in range(len(row)):
+            row[j] *= np.float32(1) - squared + squared * row[j]
     return mixed

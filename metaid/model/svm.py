@@ -2,6 +2,7 @@
 
 One SVM alone waits on memory, because each step reads a whole kernel row. Here all SVMs step through the same block
 of rows, on the block's own small kernel, and then bring their decision values up to date a cached tile at a time.
+Early sweeps mend only large errors, which halves the number of steps.
 """
 
 import numpy as np
@@ -9,77 +10,92 @@ import numpy as np
 from metaid.columns import Array
 from metaid.jit import jit, jit_vectorised
 
-TOLERANCE = 0.1  # on the margin; held-out signs no longer change below this
-# Coefficients move on this grid, so that a byte holds one exactly. Later steps make up for the rounding of earlier ones.
+# Coefficients move on this grid, so that a byte holds one exactly. Later steps make up for earlier ones' rounding.
 STEP = np.float32(1 / 16)
-_MAX_SWEEPS = 40
+# The error in the margin that each sweep lets stand. The last is repeated until few coefficients move.
+FINE = (0.8, 0.5, 0.3, 0.2, 0.15, 0.1, 0.07)
+ROUGH = (0.9, 0.6, 0.4, 0.25)  # enough for calibration
+_SETTLED_SHARE = 0.15  # of the support vectors
+_MAX_SWEEPS = 30
 _BLOCK_ROWS = 128
 _TILE_COLUMNS = 1024
-# The bias follows the multiplier of the constraint sum(y * alpha) = 0, by the method of multipliers with this penalty.
-_BIAS_PENALTY = np.float32(0.03)
+# The bias is the multiplier of the constraint sum(y * alpha) = 0, found by the method of multipliers.
+_BIAS_PENALTY = np.float32(0.01)
 
 
-def fit_svms(kernel: Array, labels: Array, costs: Array) -> tuple[Array, Array, Array]:
-    """Fit an SVM to each row of the bool `labels` (svms, n), on a float32 kernel (n, n).
+def fit_svms(
+    kernel: Array, labels: Array, costs: Array, tolerances: tuple[float, ...] = FINE
+) -> tuple[Array, Array, Array]:
+    """Fit an SVM to each row of the bool `labels` (svms, n), on a float32 kernel (n, n) with a diagonal of about one.
 
-    `costs` (svms, n) is C for each spectrum; 0 holds it out. Returns y * alpha (svms, n), the biases (svms,), and the
-    decision values of all spectra (svms, n). No SVM's result depends on the others.
+    `costs` (n,) is C for each spectrum; 0 holds it out. Spectra must be in random order, or descent is several times
+    slower. Returns y * alpha (svms, n), the biases (svms,), and the decision values of all spectra (svms, n). No SVM's
+    result depends on the others.
     """
-    signs = np.where(labels, np.float32(1), np.float32(-1))
-    limits = signs * costs.astype(np.float32)
+    limits = np.ascontiguousarray(np.where(labels, np.float32(1), np.float32(-1)) * costs, np.float32)
     biases = np.where(limits.sum(axis=1) > 0, np.float32(1), np.float32(-1))
     coefficients, values = np.zeros_like(limits), np.zeros_like(limits)
-    _descend(kernel, limits, coefficients, biases, values)
+    active = np.ones(len(labels), bool)
+    rng = np.random.default_rng(0)
+    for sweep in range(_MAX_SWEEPS):
+        tolerance = np.float32(tolerances[min(sweep, len(tolerances) - 1)])
+        starts = rng.permutation(np.arange(0, len(kernel), _BLOCK_ROWS))
+        moved = _sweep(kernel, limits, starts, tolerance, active, coefficients, biases, values)
+        if sweep >= len(tolerances) - 1:
+            active &= moved > _SETTLED_SHARE * np.count_nonzero(coefficients, axis=1)
+            if not active.any():
+                break
     return coefficients, biases, values + biases[:, None]
 
 
 @jit
-def _descend(kernel: Array, limits: Array, coefficients: Array, biases: Array, values: Array) -> None:
-    """Each coefficient moves between 0 and its limit. `values` is kept equal to coefficients @ kernel."""
+def _sweep(
+    kernel: Array,
+    limits: Array,
+    starts: Array,
+    tolerance: np.float32,
+    active: Array,
+    coefficients: Array,
+    biases: Array,
+    values: Array,
+) -> Array:
+    """Move coefficients between 0 and their limits, keeping `values` = coefficients @ kernel. Counts the moves."""
     count, n = limits.shape
     rows, steps = np.empty(count * _BLOCK_ROWS, np.int32), np.empty(count * _BLOCK_ROWS, np.float32)
-    ends = np.zeros(count + 1, np.int64)
-    sums, active = np.zeros(count, np.float32), np.ones(count, np.bool_)
-    local = np.empty(_BLOCK_ROWS, np.float32)
-    for _ in range(_MAX_SWEEPS):
-        moved = np.zeros(count, np.bool_)
-        for start in range(0, n, _BLOCK_ROWS):
-            size, used = min(_BLOCK_ROWS, n - start), 0
-            for svm in range(count):
-                if active[svm]:
-                    source = values[svm, start:]
-                    for i in range(size):
-                        local[i] = source[i]
-                    for i in range(size):
-                        row = start + i
-                        limit, before = limits[svm, row], coefficients[svm, row]
-                        sign = np.float32(1) if limit > 0 else np.float32(-1)
-                        error = sign - local[i] - biases[svm] - _BIAS_PENALTY * sums[svm]
-                        if (before == 0 and error * sign < TOLERANCE / 2) or abs(error) < TOLERANCE / 2:
-                            continue
-                        after = before + np.rint(error / (kernel[row, row] + _BIAS_PENALTY) / STEP) * STEP
-                        after = min(max(after, min(limit, np.float32(0))), max(limit, np.float32(0)))
-                        if after != before:
-                            step, similar = after - before, kernel[row, start:]
-                            for j in range(size):
-                                local[j] += step * similar[j]
-                            coefficients[svm, row], rows[used], steps[used] = after, row, step
-                            sums[svm] += step
-                            moved[svm] |= abs(error) > TOLERANCE
-                            used += 1
-                ends[svm + 1] = used
-            add_products(rows, steps, ends, kernel, values)
+    ends, moved = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
+    local, zero = np.empty(_BLOCK_ROWS, np.float32), np.float32(0)
+    for svm in range(count):
+        if active[svm]:
+            biases[svm] += _BIAS_PENALTY * coefficients[svm].sum()
+    for start in starts:
+        size, used = min(_BLOCK_ROWS, n - start), 0
         for svm in range(count):
-            if active[svm]:
-                biases[svm] += _BIAS_PENALTY * sums[svm]
-                active[svm] = moved[svm]
-        if not active.any():
-            break
+            source, own, own_limits = values[svm, start:], coefficients[svm, start:], limits[svm, start:]
+            for i in range(size):
+                local[i] = source[i]
+            for i in range(size if active[svm] else 0):
+                limit, before = own_limits[i], own[i]
+                sign = np.float32(1) if limit > 0 else np.float32(-1)
+                error = sign - local[i] - biases[svm]
+                if (before == 0 and error * sign < tolerance) or abs(error) < tolerance:
+                    continue
+                after = min(max(before + np.rint(error / STEP) * STEP, min(limit, zero)), max(limit, zero))
+                if after != before:
+                    step, similar = after - before, kernel[start + i, start:]
+                    for j in range(size):
+                        local[j] += step * similar[j]
+                    own[i], rows[used], steps[used] = after, start + i, step
+                    biases[svm] += _BIAS_PENALTY * step
+                    used += 1
+            ends[svm + 1] = used
+            moved[svm] += used - ends[svm]
+        add_products(rows, steps, ends, kernel, values)
+    return moved
 
 
 @jit_vectorised
 def add_products(rows: Array, factors: Array, ends: Array, dense: Array, out: Array) -> None:
-    """out += sparse @ dense, where row i of the sparse matrix is `rows` and `factors` from `ends[i]` to `ends[i + 1]`."""
+    """out += sparse @ dense, where row i of the sparse matrix is `rows` and `factors` from `ends[i]` to the next."""
     for left in range(0, dense.shape[1], _TILE_COLUMNS):
         for i in range(len(out)):
             target = out[i, left : left + _TILE_COLUMNS]

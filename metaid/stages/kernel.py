@@ -65,9 +65,13 @@ def stream_rows(trees: h5py.File, model: Path, use: Callable[[Array], Result], j
     yield from progress(results, "Kernels")
 
 
+def query_kernels_recipe(trees: Path, model: Source) -> Recipe:
+    return Recipe("kernels", {}, [Source.of("trees", trees), model])
+
+
 def _against_model(trees: Path, output: Path, model: str | Path | None, jobs: int | None, force: bool) -> None:
     source = find_model(trees, "trees", None) if model is None else model_source(model)
-    recipe = Recipe("kernels", {}, [Source.of("trees", trees), source])
+    recipe = query_kernels_recipe(trees, source)
     if is_current(output, recipe, force):
         return
     with create_stage(output, recipe) as target, open_stage(trees) as file:
@@ -91,7 +95,12 @@ def _all_against_all(trees: Path, output: Path, expression: str, jobs: int | Non
     with create_stage(output, recipe) as target:
         with open_stage(trees) as file:
             carry_forward(file, target, "tree_model")
-            profiles = Profiles.of(hdf5.read(file, "features", Features), hdf5.read(file, "hypotheses", Hypotheses))
+            features, hypotheses = hdf5.read(file, "features", Features), hdf5.read(file, "hypotheses", Hypotheses)
+        # Landmarks come in random order, which SVM training and every sample of them rely on.
+        order = np.random.default_rng(0).permutation(len(hypotheses))
+        hdf5.write(target, "landmark_hypothesis", order)
+        profiles = Profiles.of(features, hypotheses.take(order))
+        target.attrs["library_digest"] = read_recipe(trees).sources[0].digest
         landmarks = Landmarks.of(terms, profiles)
         hdf5.write(target, "landmarks", landmarks)
         # Chunks above the diagonal are never written, and take no room.

@@ -1,7 +1,7 @@
 """A structure database on disk, searched by mass a page at a time and never loaded whole."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import pairwise
 from pathlib import Path
@@ -10,9 +10,10 @@ import h5py
 import numpy as np
 
 from metaid.columns import Array, blocks
-from metaid.fingerprints.structures import Structures, merge_isomers
+from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import probe
 from metaid.store import hdf5
+from metaid.store.stage import open_stage
 
 PAGE_ROWS = 1024
 _MERGE_ROWS = 100_000
@@ -77,3 +78,14 @@ def _read(file: h5py.File, rows: slice) -> Structures:
         return hdf5.read(file, "structures", Structures, rows)
     names = [field.name for field in fields(Structures) if field.name not in _DESCRIPTIONS]
     return Structures(**{name: hdf5.read_column(file["structures"], name, rows) for name in names})
+
+
+def look_up(databases: Sequence[Path], masses: Array) -> Structures:
+    """The structures of several databases that have any of these `parent_mass`es, merged, sorted and described."""
+    parts = [tabulate([])[0].described()]
+    for path in databases:
+        with open_stage(path, "database") as file:
+            if found := list(find_structures(file, np.unique(masses))):
+                parts.append(Structures.concatenate(found).described())
+    structures = Structures.concatenate(parts)
+    return merge_isomers(structures) if len(databases) > 1 else structures

@@ -24,7 +24,7 @@ class Block:
 
 def read_blocks(file: h5py.File, size: int) -> Iterator[Block]:
     owners = hdf5.read_column(file, "hypotheses/feature")
-    for rows in blocks(hdf5.count_rows(file, "features"), size):
+    for rows in blocks(hdf5.count_rows(file, "features"), size) or [slice(0, 0)]:
         own = slice(*np.searchsorted(owners, [rows.start, rows.stop]).tolist())
         hypotheses = hdf5.read(file, "hypotheses", Hypotheses, own)
         features = hdf5.read(file, "features", Features, rows)

@@ -137,7 +137,8 @@ def test_terms_multiply_and_the_mixture_is_centred_and_normalised():
     unit = [term / np.sqrt(np.outer(term.diagonal(), term.diagonal())) for term in centred]
     landmarks = Landmarks.of(terms, profiles)
     mixture = Mixture.of(np.array([0.3, 0.7]), values.mean(axis=2), landmarks.own_values)
-    np.testing.assert_allclose(KernelRows(landmarks).mixed(profiles, mixture), 0.3 * unit[0] + 0.7 * unit[1], atol=2e-3)
+    total = 0.3 * unit[0] + 0.7 * unit[1]
+    np.testing.assert_allclose(KernelRows(landmarks).mixed(profiles, mixture), (total + 2 * total**2) / 3, atol=2e-3)
 
 
 def test_an_unknown_kernel_is_named():

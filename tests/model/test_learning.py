@@ -6,7 +6,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from metaid.model.platt import fit_platt
-from metaid.model.svm import STEP, fit_svms
+from metaid.model.svm import FINE, STEP, fit_svms
 from metaid.model.weights import kernel_weights
 
 TRAINING = 900
@@ -18,7 +18,7 @@ def problem():
     points = rng.normal(size=(1300, 8))
     scores = (points @ rng.normal(size=(8, 6))).T + rng.normal(0, 0.3, (6, len(points)))
     labels = np.array([s > np.quantile(s, q) for s, q in zip(scores, [0.5, 0.7, 0.9, 0.97, 0.2, 0.05], strict=True)])
-    costs = np.where(np.arange(len(points)) < TRAINING, 2, 0) * np.ones((6, 1))
+    costs = np.where(np.arange(len(points)) < TRAINING, 2, 0)
     return rbf_kernel(points, gamma=0.15).astype(np.float32), labels, costs
 
 
@@ -30,13 +30,13 @@ def test_svms_agree_with_svc_on_held_out_points(problem):
     assert not (coefficients % STEP).any()
     oracles = [SVC(C=2, kernel="precomputed").fit(kernel[:TRAINING, :TRAINING], y[:TRAINING]) for y in labels]
     expected = np.array([oracle.decision_function(kernel[TRAINING:, :TRAINING]) for oracle in oracles])
-    assert np.abs(values[:, TRAINING:] - expected).mean() < 0.04
+    assert np.abs(values[:, TRAINING:] - expected).mean() < FINE[-1]
     assert ((values[:, TRAINING:] > 0) == (expected > 0)).mean() >= 0.995
 
 
 def test_an_svm_does_not_depend_on_those_fitted_beside_it(problem):
     kernel, labels, costs = problem
-    for alone, together in zip(fit_svms(kernel, labels[2:3], costs[2:3]), fit_svms(kernel, labels, costs), strict=True):
+    for alone, together in zip(fit_svms(kernel, labels[2:3], costs), fit_svms(kernel, labels, costs), strict=True):
         np.testing.assert_array_equal(alone[0], together[2])
 
 

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from metaid.cli import options
+from metaid.cli.fragtree import search_options
+from metaid.cli.parse import polarity
+from metaid.cli.rank import check_sources, ranking_options
+
+
+@click.command("identify")
+@click.argument("inputs", metavar="SPECTRA...", nargs=-1, required=True, type=options.PATH)
+@options.output_folder
+@click.option("--model", default="default", metavar="MODEL.h5", help="A model of your own.  [default: the bundled one]")
+@ranking_options
+@polarity
+@search_options
+@options.jobs
+@options.force
+def command(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
+    """Name the compounds behind MS/MS spectra, in one go.
+
+    Writes features.tsv, candidates.tsv and the stage files. A rerun resumes.
+
+    \b
+    Examples:
+      metaid identify spectra.mgf -o results/
+      metaid identify pos.mzML neg.mzML --db default --db coconut.csv -o results/
+    """
+    check_sources(settings)
+    from metaid.stages.identify import identify
+
+    identify(inputs, output, **settings)

@@ -1,0 +1,32 @@
+"""A library as training sees it: reference spectra in the order of the landmarks, with their structures and bits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaid.columns import Array
+from metaid.fingerprints.structures import Structures
+from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.fragments.peaks import Spectra
+from metaid.fragtree.reference import References
+
+
+@dataclass(frozen=True)
+class Corpus:
+    references: References
+    structures: Structures  # distinct, described, and sorted by InChIKey
+    structure: Array  # each spectrum's row of them
+    vocabulary: Vocabulary
+    labels: Array  # bool (structures, bits)
+
+    def __len__(self) -> int:
+        return len(self.structure)
+
+    def spectrum_labels(self, bits: slice) -> Array:
+        """bool (bits, spectra)."""
+        return np.ascontiguousarray(self.labels[:, bits].T)[:, self.structure]
+
+    def spectra(self) -> Spectra:
+        features = self.references.features
+        tolerance_ppm = np.array([accuracy.tolerance_ppm for accuracy in self.references.accuracies], np.float32)
+        return Spectra(features.precursor_mz, features.adduct, tolerance_ppm, features.mz, features.intensity)

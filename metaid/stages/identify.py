@@ -1,0 +1,77 @@
+"""From spectra to named compounds: the prediction stages in a row."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from metaid import data
+from metaid.rank.settings import RankSettings
+from metaid.stages.export import export
+from metaid.stages.fragtree import compute_trees
+from metaid.stages.index import ensure_database
+from metaid.stages.parse import parse_spectra
+from metaid.stages.predict import predict_from_trees
+from metaid.stages.rank import rank_candidates
+from metaid.stages.summary import summarise
+from metaid.store.atomic import refuse_overwrite
+from metaid.store.provenance import model_source
+
+log = logging.getLogger(__name__)
+
+TABLES = ("features", "candidates")
+
+
+def identify(
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    model: str | Path = data.DEFAULT,
+    databases: Sequence[str | Path] = (),
+    candidates: Path | None = None,
+    top: int = RankSettings.top,
+    score: str = RankSettings.score,
+    min_confidence: float = RankSettings.min_confidence,
+    polarity: str | None = None,
+    trust_input: bool = False,
+    adducts: str | Iterable[str] | None = None,
+    ppm: float | None = None,
+    elements: str | None = None,
+    jobs: int | None = None,
+    force: bool = False,
+) -> None:
+    """Fill the folder `output` with stage files and tables. A rerun does only what is missing or out of date."""
+    structure_files = [*databases, *([candidates] if candidates else [])]
+    spectra, trees, predictions, ranks = (output / f"{n}.h5" for n in ("spectra", "trees", "predictions", "ranks"))
+    tables = {table: output / f"{table}.tsv" for table in TABLES}
+    for path in (spectra, trees, predictions, ranks, *tables.values()):
+        refuse_overwrite(path, [*inputs, *map(Path, structure_files), Path(model)])
+    model_source(model)
+    parse_spectra(inputs, spectra, polarity=polarity, jobs=jobs, force=force)
+    for name in structure_files:
+        ensure_database(name, jobs)  # so that a mistake in one shows before the long stages
+    compute_trees(
+        spectra,
+        trees,
+        model=model,
+        trust_input=trust_input,
+        adducts=adducts,
+        ppm=ppm,
+        elements=elements,
+        jobs=jobs,
+        force=force,
+    )
+    predict_from_trees(trees, predictions, jobs=jobs, force=force)
+    rank_candidates(
+        predictions,
+        ranks,
+        databases=databases,
+        candidates=candidates,
+        top=top,
+        score=score,
+        min_confidence=min_confidence,
+        jobs=jobs,
+        force=force,
+    )
+    for table, path in tables.items():
+        export(ranks, path, table=table)
+    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, tables.values())))

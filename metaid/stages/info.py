@@ -1,0 +1,36 @@
+"""What a stage file holds, and what made it."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from metaid.store import hdf5
+from metaid.store.stage import KINDS, open_stage, read_recipe
+
+_COUNTED = {
+    "features": "features",
+    "hypotheses": "hypotheses",
+    "structures/mass": "structures",
+    "refused": "refused records",
+    "vocabulary": "bits",
+    "candidates": "candidates",
+}
+
+
+def describe_stage(stage: Path) -> list[tuple[str, str]]:
+    """Lines of (name, value)."""
+    recipe = read_recipe(stage)
+    with open_stage(stage) as file:
+        lines = [
+            ("kind", f"{recipe.kind} ({KINDS[recipe.kind][0]})"),
+            ("format version", str(file.attrs["format_version"])),
+            ("metaid version", recipe.metaid_version),
+            ("digest", recipe.digest[:16]),
+            *((f"from {source.role}", f"{source.path} ({source.digest[:16]})") for source in recipe.sources),
+            *((name, json.dumps(value)) for name, value in recipe.parameters.items()),
+            *((label, f"{hdf5.count_rows(file, name):,}") for name, label in _COUNTED.items() if name in file),
+        ]
+        if "features/status" in file:
+            statuses = Counter(hdf5.read_column(file, "features/status"))
+            lines.append(("status", ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())))
+        return lines + [(name, value) for name, value in json.loads(file.attrs.get("summary", "[]"))]

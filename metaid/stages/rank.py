@@ -1,0 +1,158 @@
+"""The rank stage: candidate structures of all hypotheses, on one scale."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from metaid import data
+from metaid.columns import Array, blocks
+from metaid.errors import InputError
+from metaid.features import OK
+from metaid.fingerprints.structures import parent_mass
+from metaid.model.predictor import Predictions
+from metaid.parallel import map_processes, progress
+from metaid.rank.candidates import Candidates, Outcomes
+from metaid.rank.evidence import EVIDENCE, Queries, Witnesses
+from metaid.rank.matching import parent_formulas
+from metaid.rank.ranker import Ranker
+from metaid.rank.ranking import rank_queries
+from metaid.rank.settings import RankSettings
+from metaid.stages.index import ensure_database
+from metaid.store import hdf5
+from metaid.store.database import look_up
+from metaid.store.model import read_ranker, read_witnesses
+from metaid.store.provenance import find_model
+from metaid.store.queries import carry_forward, read_blocks
+from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage
+
+log = logging.getLogger(__name__)
+
+# A block's features are sorted by mass into tasks, so that a task's features share candidates and database pages.
+_BLOCK_FEATURES, _TASK_FEATURES = 2048, 32
+
+
+@dataclass(frozen=True)
+class _Search:
+    model: Source
+    databases: Sequence[Path]
+    listed: bool
+    settings: RankSettings
+
+
+@dataclass(frozen=True)
+class _Task:
+    queries: Queries
+    feature_rows: Array  # in the file
+    hypothesis_rows: Array
+
+
+def rank_candidates(
+    predictions: Path,
+    output: Path,
+    *,
+    databases: Sequence[str | Path] = (),
+    candidates: Path | None = None,
+    top: int = RankSettings.top,
+    score: str = RankSettings.score,
+    min_confidence: float = RankSettings.min_confidence,
+    model: str | Path | None = None,
+    jobs: int | None = None,
+    force: bool = False,
+) -> None:
+    """Rank the structures of `databases` (the bundled one by default), or each feature's own list in `candidates`."""
+    if databases and candidates:
+        raise ValueError("give databases or candidates, not both")
+    source = find_model(predictions, "predictions", model)
+    names = [candidates] if candidates else list(dict.fromkeys(databases)) or [data.DEFAULT]
+    settings = RankSettings(top, score, min_confidence)
+    search = _Search(source, [ensure_database(name, jobs) for name in names], bool(candidates), settings)
+    searched = [Source.of("candidates" if candidates else "database", path) for path in search.databases]
+    labels = ["the bundled database" if str(name) == data.DEFAULT else Path(name).name for name in names]
+    parameters = asdict(settings) | {"searched": labels}
+    recipe = Recipe("ranks", parameters, [Source.of("predictions", predictions), source, *searched])
+    if is_current(output, recipe, force):
+        return
+    _load(source, score)  # before workers start, so that they inherit it
+    with create_stage(output, recipe) as target, open_stage(predictions) as file:
+        if candidates:
+            _check_lists(file, search.databases[0], candidates)
+        carry_forward(file, target, "vocabulary")
+        with open_stage(Path(source.path)) as trained:
+            trained.copy("training/inchikey", target.create_group("training"))
+        target.attrs["evidence"] = json.dumps(EVIDENCE)
+        sizes = [
+            len(blocks(b.stop - b.start, _TASK_FEATURES))
+            for b in blocks(hdf5.count_rows(file, "features"), _BLOCK_FEATURES)
+        ]
+        results = iter(progress(map_processes(partial(_run, search), _tasks(file), jobs), "Ranking", sum(sizes)))
+        for size in sizes:
+            _write_block(target, list(islice(results, size)))
+        next(results, None)  # lets the workers go
+    log.info("Ranked the candidates of %s.", " and ".join(labels))
+
+
+def _tasks(file: h5py.File) -> Iterator[_Task]:
+    for block in read_blocks(file, _BLOCK_FEATURES):
+        predictions = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
+        tolerance_ppm = hdf5.read_column(file, "tolerance_ppm", block.feature_rows)
+        by_mass = np.argsort(block.features.precursor_mz, kind="stable")
+        for some in blocks(len(by_mass), _TASK_FEATURES):
+            rows = np.sort(by_mass[some])
+            own = np.flatnonzero(np.isin(block.hypotheses.feature, rows))
+            hypotheses = block.hypotheses.take(own)
+            hypotheses = replace(hypotheses, feature=np.searchsorted(rows, hypotheses.feature))
+            queries = Queries(block.features.take(rows), tolerance_ppm[rows], hypotheses, predictions.take(own))
+            yield _Task(queries, rows + block.feature_rows.start, own + block.hypothesis_rows.start)
+
+
+@lru_cache(maxsize=1)
+def _load(model: Source, score: str) -> tuple[Witnesses, Ranker]:
+    return read_witnesses(Path(model.path)), read_ranker(Path(model.path), score)
+
+
+def _run(search: _Search, task: _Task) -> tuple[Array, Candidates, Outcomes]:
+    structures = look_up(search.databases, parent_mass(parent_formulas(task.queries.hypotheses)))
+    witnesses, ranker = _load(search.model, search.settings.score)
+    candidates, outcomes = rank_queries(task.queries, structures, witnesses, ranker, search.settings, search.listed)
+    hypothesis_rows = np.r_[task.hypothesis_rows, -1]  # where -1, for none, stays
+    return (
+        task.feature_rows,
+        replace(
+            candidates, feature=task.feature_rows[candidates.feature], hypothesis=hypothesis_rows[candidates.hypothesis]
+        ),
+        replace(outcomes, hypothesis=hypothesis_rows[outcomes.hypothesis]),
+    )
+
+
+def _write_block(target: h5py.File, results: list[tuple[Array, Candidates, Outcomes]]) -> None:
+    rows, ranked, outcomes = zip(*results, strict=True)
+    candidates = Candidates.concatenate(ranked)
+    hdf5.write(target, "candidates", candidates.take(np.argsort(candidates.feature, kind="stable")))
+    hdf5.write(target, "outcomes", Outcomes.concatenate(outcomes).take(np.argsort(np.concatenate(rows))))
+
+
+def _check_lists(file: h5py.File, database: Path, table: Path) -> None:
+    """A list must name one feature, and a feature without a list is worth a word."""
+    sources, ids, statuses = (hdf5.read_column(file["features"], n) for n in ("source", "feature_id", "status"))
+    with open_stage(database) as index:
+        cells = set(hdf5.read_column(index, "structures/lists")) - {""}
+    keys = {(source, feature_id) for cell in cells for source, feature_id in json.loads(cell)}
+    if not keys:
+        raise InputError(f"{table} has no feature_id column. Add one, or search it whole with --db.")
+    if shared := [name for name, count in Counter(ids).items() if count > 1 and ("", name) in keys]:
+        raise InputError(f"{table}: feature {shared[0]} is in more than one input file. Add a source column.")
+    has_list = np.array(
+        [("", name) in keys or (source, name) in keys for source, name in zip(sources, ids, strict=True)]
+    )
+    if not has_list.any():
+        raise InputError(f"{table} names none of the features. Its feature_id must be theirs, such as {ids[0]!r}.")
+    if len(lacking := ids[~has_list & (statuses == OK)]):
+        log.warning("%s has no list for %d features, such as %s.", table, len(lacking), lacking[0])

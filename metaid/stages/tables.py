@@ -1,0 +1,243 @@
+"""The tables that stage files hold, as a header and lazy rows."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from metaid.chem.formula import format_formula, formula_mass
+from metaid.columns import Array, Ragged, blocks, texts
+from metaid.errors import InputError
+from metaid.features import POLARITY_NAMES, Features
+from metaid.fingerprints.structures import Structures
+from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.model.predictor import Predictions
+from metaid.rank.candidates import Candidates, Outcomes
+from metaid.store import hdf5
+from metaid.store.database import read_pages
+from metaid.store.queries import read_blocks
+from metaid.store.stage import KINDS, open_stage
+
+Columns = dict[str, Sequence[Any] | Array]  # some consecutive rows of a table
+
+_BLOCK_ROWS = 4096
+
+
+def read_table(stage: Path, name: str | None = None) -> Iterator[dict[str, Any]]:
+    """Rows of a stage file's main table, or of a named one. Unknown values are None."""
+    for columns in read_columns(stage, name):
+        for row in zip(*columns.values(), strict=True):
+            yield {
+                key: None if value == "" or value != value else value for key, value in zip(columns, row, strict=True)
+            }
+
+
+def read_columns(stage: Path, name: str | None = None) -> Iterator[Columns]:
+    """As `read_table`, in blocks of columns, of which there is at least one."""
+    with open_stage(stage) as file:
+        tables = _TABLES.get(file.attrs["kind"], {})
+        if not tables or (name and name not in tables):
+            offer = f"Its tables are: {', '.join(tables)}." if tables else "See metaid info."
+            raise InputError(f"{stage} holds {KINDS[file.attrs['kind']][0]}, with no {name or 'such'} table. {offer}")
+        yield from tables[name or next(iter(tables))](file)
+
+
+def best_hits(ranks: Path) -> list[dict[str, Any]]:
+    """One row for each feature, with its best formula and best hit."""
+    with open_stage(ranks, "ranks"):
+        return list(read_table(ranks, "features"))
+
+
+def _blocks(file: h5py.File, name: str) -> list[slice]:
+    return blocks(hdf5.count_rows(file, name), _BLOCK_ROWS) or [slice(0, 0)]
+
+
+def _rounded(values: Array, decimals: int) -> list[float]:
+    return (values.astype(np.float64).round(decimals) + 0.0).tolist()  # adding zero turns -0.0 into 0.0
+
+
+def _formulas(vectors: Array) -> list[str]:
+    return [format_formula(vector) for vector in vectors]
+
+
+def _keys(file: h5py.File) -> Callable[[Array], Columns]:
+    """The key columns of any rows of the features."""
+    columns = {name: hdf5.read_column(file, f"features/{name}") for name in ("source", "feature_id")}
+    return lambda rows: {name: column[rows] for name, column in columns.items()}
+
+
+def _ranks_within(owners: Array) -> Array:
+    return np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
+
+
+def _measured(features: Features) -> Columns:
+    return {
+        "source": features.source,
+        "feature_id": features.feature_id,
+        "status": features.status,
+        "reason": features.reason,
+        "precursor_mz": features.precursor_mz.tolist(),
+        "polarity": [POLARITY_NAMES[polarity] for polarity in features.polarity],
+        "adduct": features.adduct,
+        "rt_s": _rounded(features.rt_s, 6),
+        "n_spectra": features.n_spectra.tolist(),
+        "n_peaks": features.mz.lengths.tolist(),
+        "ccs": features.ccs.tolist(),
+        "line": [line or None for line in features.line.tolist()],
+    }
+
+
+def _features(file: h5py.File) -> Iterator[Columns]:
+    for rows in _blocks(file, "features"):
+        features = hdf5.read(file, "features", Features, rows)
+        stated = ("name", "formula", "inchikey", "smiles", "instrument", "collision_energy")
+        yield _measured(features) | {name: getattr(features, name) for name in stated}
+
+
+def _identified_features(file: h5py.File) -> Iterator[Columns]:
+    owners = hdf5.read_column(file, "candidates/feature")
+    formulas, adducts = (hdf5.read_column(file, f"hypotheses/{name}") for name in ("formula", "adduct"))
+    for rows in _blocks(file, "features"):
+        features = hdf5.read(file, "features", Features, rows)
+        candidates = hdf5.read(file, "candidates", Candidates, slice(*np.searchsorted(owners, [rows.start, rows.stop])))
+        hits = candidates.take(_ranks_within(candidates.feature) == 1)
+        found = _structure_columns(hits.structure) | {"adduct": hits.adduct, "confidence": _rounded(hits.confidence, 4)}
+        hit: dict[str, Array] = {name: np.full(len(features), None) for name in found}
+        for name, values in found.items():
+            hit[name][hits.feature - rows.start] = values
+        best = hdf5.read_column(file, "outcomes/hypothesis", rows)
+        formula, adduct = np.full(len(features), None), features.adduct.copy()
+        formula[best >= 0], adduct[best >= 0] = _formulas(formulas[best[best >= 0]]), adducts[best[best >= 0]]
+        agreeing = hits.feature[hits.hypothesis == best[hits.feature - rows.start]] - rows.start
+        formula[agreeing], adduct[agreeing] = hit["formula"][agreeing], hit["adduct"][agreeing]
+        yield _measured(features) | {
+            "adduct": adduct,
+            "formula": formula,
+            **{name: hit[name] for name in ("name", "confidence", "inchikey", "smiles", "ids")},
+            "hit_formula": hit["formula"],
+            "hit_adduct": hit["adduct"],
+            "n_candidates": np.diff(file["outcomes/key/offsets"][rows.start : rows.stop + 1]).tolist(),
+            "stated_name": features.name,
+            "stated_adduct": features.adduct,
+        }
+
+
+def _hypotheses(file: h5py.File) -> Iterator[Columns]:
+    for block in read_blocks(file, _BLOCK_ROWS):
+        hypotheses = block.hypotheses
+        yield {
+            "source": block.features.source[hypotheses.feature],
+            "feature_id": block.features.feature_id[hypotheses.feature],
+            "rank": _ranks_within(hypotheses.feature).tolist(),
+            "formula": _formulas(hypotheses.formula),
+            "adduct": hypotheses.adduct,
+            "score": _rounded(hypotheses.score, 4),
+            "explained_intensity": _rounded(hypotheses.explained_intensity, 4),
+            "probability": _rounded(np.exp(hypotheses.score), 4),
+            "tree_score": _rounded(hypotheses.tree_score, 3),
+            "n_fragments": (hypotheses.tree.parent.lengths - 1).tolist(),
+        }
+
+
+def _likely_bits(file: h5py.File) -> Iterator[tuple[Array, Ragged, Ragged]]:
+    """Rows of hypotheses, with their likely bits. Ranks keep those of each feature's most probable hypothesis."""
+    if "predictions" in file:
+        for rows in _blocks(file, "predictions"):
+            yield np.arange(rows.start, rows.stop), *hdf5.read(file, "predictions", Predictions, rows).likely()
+    else:
+        for rows in _blocks(file, "outcomes"):
+            outcomes = hdf5.read(file, "outcomes", Outcomes, rows)
+            outcomes = outcomes.take(outcomes.hypothesis >= 0)
+            yield outcomes.hypothesis, outcomes.likely_bit, outcomes.likely_probability
+
+
+def _substructures(file: h5py.File) -> Iterator[Columns]:
+    keys, vocabulary = _keys(file), hdf5.read(file, "vocabulary", Vocabulary)
+    feature, formula, adduct = (hdf5.read_column(file["hypotheses"], n) for n in ("feature", "formula", "adduct"))
+    for rows, bits, probabilities in _likely_bits(file):
+        yield keys(feature[rows][bits.owners]) | {
+            "formula": texts(_formulas(formula[rows]))[bits.owners],
+            "adduct": adduct[rows][bits.owners],
+            "substructure": vocabulary.smarts[bits.values],
+            "least_count": vocabulary.least_count[bits.values].tolist(),
+            "probability": _rounded(probabilities.values, 3),
+        }
+
+
+def _structure_columns(structures: Structures) -> Columns:
+    names = ("inchikey", "smiles", "name", "ids")
+    return {"formula": _formulas(structures.formula)} | {name: getattr(structures, name) for name in names}
+
+
+def _extra_names(file: h5py.File, table: str) -> list[str]:
+    cells = (cell for rows in _blocks(file, table) for cell in hdf5.read_column(file[table], "extra", rows) if cell)
+    return list(dict.fromkeys(name for cell in cells for name in json.loads(cell)))
+
+
+def _with_extra(columns: Columns, structures: Structures, names: list[str]) -> Columns:
+    """The database's own columns come last, and give way where their names clash with ours."""
+    rows = [json.loads(cell) if cell else {} for cell in structures.extra]
+    return columns | {f"db_{n}" if n.lower() in columns else n: [row.get(n) for row in rows] for n in names}
+
+
+def _candidates(file: h5py.File) -> Iterator[Columns]:
+    keys, ranks = _keys(file), _ranks_within(hdf5.read_column(file, "candidates/feature"))
+    kinds, extra = json.loads(file.attrs["evidence"]), _extra_names(file, "candidates/structure")
+    for rows in _blocks(file, "candidates"):
+        candidates = hdf5.read(file, "candidates", Candidates, rows)
+        structure = _structure_columns(candidates.structure)
+        columns = keys(candidates.feature) | {
+            "rank": ranks[rows].tolist(),
+            "score": _rounded(candidates.score, 4),
+            "confidence": _rounded(candidates.confidence, 4),
+            "formula": structure["formula"],
+            "adduct": candidates.adduct,
+        }
+        evidence = {kind: _rounded(values, 4) for kind, values in zip(kinds, candidates.evidence.T, strict=True)}
+        yield _with_extra(columns | structure | evidence, candidates.structure, extra)
+
+
+def _structures(file: h5py.File) -> Iterator[Columns]:
+    extra = _extra_names(file, "structures")
+    for page in read_pages(file):
+        columns = _structure_columns(page) | {"mass": _rounded(formula_mass(page.formula), 6), "charge": page.charge}
+        yield _with_extra(columns, page, extra)
+
+
+def _refused(file: h5py.File) -> Iterator[Columns]:
+    yield {name: hdf5.read_column(file["refused"], name) for name in ("source", "line", "id", "status", "reason")}
+
+
+def _bits(file: h5py.File) -> Iterator[Columns]:
+    vocabulary = hdf5.read(file, "vocabulary", Vocabulary)
+    columns: Columns = {"substructure": vocabulary.smarts, "least_count": vocabulary.least_count.tolist()}
+    if "statistics" in file:
+        names = ("frequency", "sensitivity", "specificity", "f1")
+        yield columns | {name: _rounded(hdf5.read_column(file["statistics"], name), 4) for name in names}
+    else:
+        yield columns | {"n_structures": np.bincount(file["bits/values"][:], minlength=len(vocabulary)).tolist()}
+
+
+def _training_structures(file: h5py.File) -> Iterator[Columns]:
+    yield {name: hdf5.read_column(file["training"], name) for name in ("inchikey", "smiles")}
+
+
+# The first of each kind is its main table.
+_TABLES: dict[str, dict[str, Callable[[h5py.File], Iterator[Columns]]]] = {
+    "spectra": {"features": _features},
+    "trees": {"formulas": _hypotheses, "features": _features},
+    "reference_trees": {"formulas": _hypotheses, "features": _features},
+    "fingerprints": {"bits": _bits, "structures": _structures},
+    "database": {"structures": _structures, "refused": _refused},
+    "model": {"bits": _bits, "structures": _training_structures},
+    "predictions": {"substructures": _substructures, "formulas": _hypotheses, "features": _features},
+    "ranks": {
+        "candidates": _candidates,
+        "features": _identified_features,
+        "formulas": _hypotheses,
+        "substructures": _substructures,
+    },
+}

@@ -1,0 +1,98 @@
+"""The last part of training: hold trials on spectra that a fold hid, and fit the rankers to them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from metaid.fragments.model import FragmentModel
+from metaid.fragments.score import FragmentScorer
+from metaid.fragtree.model import TreeModel
+from metaid.kernels.profiles import Profiles
+from metaid.kernels.terms import KernelRows, Landmarks, Mixture
+from metaid.model.corpus import Corpus
+from metaid.model.predictor import Predictions, Predictor, Svms
+from metaid.model.validation import Folds
+from metaid.parallel import map_processes, progress
+from metaid.rank.evidence import Witnesses
+from metaid.rank.fingerprint_scores import BitStatistics
+from metaid.rank.fusion import TERMS
+from metaid.rank.library import Library, TrainingStructures
+from metaid.rank.metrics import top_hits
+from metaid.rank.ranker import Ranker, fit_ranker, fit_score
+from metaid.rank.rehearsal import Trial, hold_trials, stage_queries
+from metaid.rank.settings import SCORES
+from metaid.rank.whitening import WhitenedCosine, Whitening
+from metaid.store.database import look_up
+
+log = logging.getLogger(__name__)
+
+_MOST_QUERIES = 3600
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What has been fitted so far."""
+
+    tree_model: TreeModel
+    landmarks: Landmarks
+    mixture: Mixture
+    svms: list[Svms]  # of the folds to rehearse on
+    fragments: FragmentModel  # not fitted to those folds
+    statistics: BitStatistics
+    whitening: Whitening
+    training: TrainingStructures
+
+
+def fit_rankers(
+    corpus: Corpus, folds: Folds, trained: Trained, decoys: Sequence[Path], jobs: int | None
+) -> tuple[dict[str, Ranker], list[tuple[str, str]]]:
+    """A ranker for each score, and lines on their quality."""
+    log.info("Fitting the ranker and its confidence against decoys.")
+    trials = hold_all_trials(corpus, folds, trained, decoys, jobs)
+    return {name: fit_ranker(trials, name) for name in TERMS}, _measure(trials)
+
+
+def hold_all_trials(
+    corpus: Corpus, folds: Folds, trained: Trained, decoys: Sequence[Path], jobs: int | None
+) -> list[Trial]:
+    kernels, truths = KernelRows(trained.landmarks), corpus.structures.take(corpus.structure)
+    cosine, fragments = WhitenedCosine(trained.whitening), FragmentScorer(trained.fragments)
+    trials = []
+    for svms, hidden in zip(trained.svms, folds.hidden, strict=False):
+        predict = partial(_predict, kernels, trained.mixture, Predictor(svms, ~hidden))
+        count = min(_MOST_QUERIES // len(trained.svms), 2 * hidden.sum())
+        rehearsals = list(stage_queries(corpus.references, truths, hidden, count, trained.tree_model, predict, jobs))
+        library = Library(trained.training, corpus.structure, trained.landmarks.profiles.ion, ~hidden)
+        witnesses = Witnesses(corpus.vocabulary, trained.statistics, cosine, library, fragments)
+        hold = partial(hold_trials, witnesses=witnesses, look_up=partial(look_up, decoys))
+        for some in progress(map_processes(hold, rehearsals, jobs), "Decoys", len(rehearsals)):
+            trials += some
+    return trials
+
+
+def _predict(kernels: KernelRows, mixture: Mixture, predictor: Predictor, profiles: Profiles) -> Predictions:
+    return predictor.predict(kernels.mixed(profiles, mixture))
+
+
+def _measure(trials: list[Trial]) -> list[tuple[str, str]]:
+    """Each half of the structures is ranked by weights that were fitted to the other."""
+    halves = [[trial for trial in trials if trial.half == half] for half in (0, 1)]
+    hits: dict[bool, dict[str, list[float]]] = {seen: {name: [] for name in SCORES} for seen in (False, True)}
+    for name in SCORES:
+        for fitted, judged in (halves, halves[::-1]):
+            ranker = fit_score(fitted, name)
+            for trial in judged:
+                hits[trial.seen][name].append(top_hits(ranker.score(trial.evidence), trial.is_truth)[0])
+    return [
+        (
+            f"top 1, {'known' if seen else 'new'} compounds",
+            ", ".join(f"{name} {np.mean(tops):.1%}" for name, tops in by_score.items())
+            + f" ({len(by_score['fused']):,} noisy held-out queries, against database and generated isomers)",
+        )
+        for seen, by_score in hits.items()
+        if by_score["fused"]
+    ]

@@ -1,0 +1,38 @@
+"""Reading the parts of a model that ranking needs."""
+
+from pathlib import Path
+
+from metaid.errors import InputError
+from metaid.fingerprints.substructures import probe
+from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.fragments.model import FragmentModel
+from metaid.fragments.score import FragmentScorer
+from metaid.rank.evidence import Witnesses
+from metaid.rank.fingerprint_scores import BitStatistics
+from metaid.rank.library import Library, TrainingStructures
+from metaid.rank.ranker import Ranker
+from metaid.rank.whitening import WhitenedCosine, Whitening
+from metaid.store import hdf5
+from metaid.store.stage import open_stage
+
+
+def read_witnesses(model: Path) -> Witnesses:
+    with open_stage(model, "model") as file:
+        if file.attrs["probe"] != probe():
+            raise InputError(
+                f"This RDKit hashes substructures unlike the one that trained {model}.\n"
+                f"Install rdkit=={file.attrs['rdkit_version']}, or run metaid fingerprint and metaid train again."
+            )
+        structure, ion = (hdf5.read_column(file, name) for name in ("landmark_structure", "landmarks/profiles/ion"))
+        return Witnesses(
+            hdf5.read(file, "vocabulary", Vocabulary),
+            hdf5.read(file, "statistics", BitStatistics),
+            WhitenedCosine(hdf5.read(file, "whitening", Whitening)),
+            Library(hdf5.read(file, "training", TrainingStructures), structure, ion),
+            FragmentScorer(hdf5.read(file, "fragments", FragmentModel)),
+        )
+
+
+def read_ranker(model: Path, score: str) -> Ranker:
+    with open_stage(model, "model") as file:
+        return hdf5.read(file["rankers"], score, Ranker)
