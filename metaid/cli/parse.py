@@ -7,6 +7,9 @@ import click
 
 from metaid.cli import options
 
+# Reading makes many objects and no cycles. At Python's default of 700, collecting takes a seventh of the time.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 polarity = click.option(
     "--polarity",
     type=click.Choice(["positive", "negative"]),
@@ -58,8 +61,9 @@ def command(
     """
     if (hold_out is None) != (held_out is None):
         raise click.UsageError("--hold-out and --held-out go together.")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from metaid.stages.parse import HoldOut, parse_spectra
 
-    gc.freeze()  # or the collector walks every imported module again for each block of spectra
     split = HoldOut(hold_out, held_out, seed) if hold_out and held_out else None
     parse_spectra(inputs, output, exclude=exclude, polarity=polarity, hold_out=split, jobs=jobs, force=force)
+    gc.freeze()  # spares the last collection, at exit

@@ -52,7 +52,7 @@ class Record:
     def set(self, meaning: str, value: str) -> None:
         """The first value that says anything stands."""
         value = value.strip()
-        if value[:1] == '"' == value[-1:] and value.count('"') == 2:
+        if '"' in value and value[0] == '"' == value[-1] and value.count('"') == 2:
             value = value[1:-1].strip()
         if len(value) > MAX_FIELD_LENGTH and meaning:
             self.skip("bad_record", f"A field has over {MAX_FIELD_LENGTH:,} characters, which is the limit.")

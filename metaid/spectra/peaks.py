@@ -17,6 +17,7 @@ _VALLEY_SHARE = 0.6
 # and time-of-flight instruments, and every 0.08 by ion traps. Files mark profiles wrongly in both directions, so a mark
 # only lowers the evidence that is needed.
 _PROFILE_SHARE = 1 / 3
+_ROUNDING_DA = 1.1e-4  # of m/z written with four decimals
 _MARKED_STEP_DA, _MARKED_RUN = 0.12, 3
 _UNMARKED_STEP_DA, _UNMARKED_RUN = 0.03, 5
 
@@ -92,7 +93,7 @@ def _profile_step(mz: Array, start: int, stop: int, is_marked: bool) -> float:
     in_runs, run, widest = 0, 2, 0.0
     for i in range(start + 2, stop):
         step, before = mz[i] - mz[i - 1], mz[i - 1] - mz[i - 2]
-        run = run + 1 if step < max_step and abs(step - before) < 0.25 * step else 2
+        run = run + 1 if step < max_step and abs(step - before) < 0.1 * step + _ROUNDING_DA else 2
         if run >= min_run:
             in_runs += run if run == min_run else 1
             widest = max(widest, step)

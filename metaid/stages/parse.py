@@ -31,7 +31,7 @@ from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stag
 
 log = logging.getLogger(__name__)
 
-BLOCK_SCANS = 4096
+BLOCK_SCANS = 8192
 _BLOCK_PEAKS = 1_000_000
 _SIGNS = {name or None: sign for sign, name in POLARITY_NAMES.items()}
 # Statuses that mean a fault in the input, rather than a spectrum that is not for us.

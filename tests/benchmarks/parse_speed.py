@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.parse_speed [--spectra 100000] [--no-tenfold]
 
-The file repeats the spectra of a real study under new ids. Times are CPU times of whole processes, imports included.
+The file repeats the spectra of a real study under new ids. Times are CPU times of whole processes, imports included,
+and the best of three.
 """
 
 import gzip
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import click
 
+REPEATS = 3
 ITERATE = "import sys; from pyteomics import mgf; sum(1 for _ in mgf.MGF(sys.argv[1]))"
 
 
@@ -44,20 +46,23 @@ def measure(*arguments):
 @click.option("--source", default="studies/mushroom/spectra.mgf.gz", help="Within METAID_REFERENCE_DATA.")
 @click.option("--tenfold/--no-tenfold", default=True)
 def main(spectra, source, tenfold):
+    source = Path(os.environ["METAID_REFERENCE_DATA"], source)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "spectra.mgf")
 
-        def parse(count):
-            write_mgf(Path(os.environ["METAID_REFERENCE_DATA"], source), path, count)
-            return measure("-m", "metaid", "-q", "parse", path, "-o", path.with_suffix(".h5"), "--jobs", 1)
+        def parse():
+            return measure("-m", "metaid", "-q", "parse", path, "-o", path.with_suffix(".h5"), "-j", 1, "--force")
 
-        parse(10)  # compiles
-        seconds, megabytes = parse(spectra)
-        peer, _ = measure("-c", ITERATE, path)
+        write_mgf(source, path, 10)
+        parse()  # compiles
+        write_mgf(source, path, spectra)
+        runs = [(parse(), measure("-c", ITERATE, path)) for _ in range(REPEATS)]
+        (seconds, megabytes), (peer, _) = map(min, zip(*runs, strict=True))
         print(f"{spectra:,} spectra, {path.stat().st_size / 1e6:.0f} MB")
         print(f"parse {seconds:.2f} s and {megabytes:.0f} MB; pyteomics {peer:.2f} s; ratio {peer / seconds:.2f}")
         if tenfold:
-            seconds, megabytes = parse(10 * spectra)
+            write_mgf(source, path, 10 * spectra)
+            seconds, megabytes = parse()
             print(f"{10 * spectra:,} spectra: parse {seconds:.1f} s and {megabytes:.0f} MB")
 
 
