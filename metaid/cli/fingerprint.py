@@ -10,6 +10,7 @@ from metaid.cli import options
 @click.argument("inputs", metavar="LIBRARY.h5 | STRUCTURES...", nargs=-1, required=True, type=options.PATH)
 @options.output
 @click.option("--compact", is_flag=True, help="A database of a twentieth the size, which `rank` searches half as fast.")
+@options.shard
 @options.jobs
 @options.force
 def command(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:

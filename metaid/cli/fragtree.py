@@ -54,6 +54,7 @@ def search_options(command: Command) -> Command:
     help="The model, or the reference trees, whose scoring to use. A small --reference library inherits from it.",
 )
 @search_options
+@options.shard
 @options.jobs
 @options.force
 def command(spectra: Path, output: Path, **settings: Any) -> None:

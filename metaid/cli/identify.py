@@ -16,6 +16,7 @@ from metaid.cli.rank import check_sources, ranking_options
 @ranking_options
 @polarity
 @search_options
+@options.shard
 @options.jobs
 @options.force
 def command(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:

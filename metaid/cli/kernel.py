@@ -24,6 +24,7 @@ def _check_kernels(context: click.Context, option: click.Parameter, expression: 
     callback=_check_kernels,
     help=f"For reference trees: a sum of products of kernels.  [default: {DEFAULT_KERNELS}]",
 )
+@options.shard
 @options.jobs
 @options.force
 def command(trees: Path, output: Path, **settings: Any) -> None:

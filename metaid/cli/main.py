@@ -23,6 +23,7 @@ COMMANDS = (
     "train",
     "predict",
     "rank",
+    "merge",
     "export",
     "evaluate",
     "info",

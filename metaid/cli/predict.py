@@ -10,6 +10,7 @@ from metaid.cli import options
 @click.argument("kernels", type=options.PATH)
 @options.output
 @options.moved_model
+@options.shard
 @options.jobs
 @options.force
 def command(kernels: Path, output: Path, **settings: Any) -> None:

@@ -62,6 +62,7 @@ def check_sources(settings: dict[str, Any]) -> None:
 @options.output
 @ranking_options
 @options.moved_model
+@options.shard
 @options.jobs
 @options.force
 def command(predictions: Path, output: Path, **settings: Any) -> None:

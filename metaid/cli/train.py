@@ -23,6 +23,7 @@ from metaid.cli import options
     show_default=True,
     help="How kernels are weighted; blend is the mean of the other two.",
 )
+@options.shard
 @options.jobs
 @options.force
 def command(kernels: Path, fingerprints: Path, output: Path, **settings: Any) -> None:

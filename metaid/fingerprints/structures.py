@@ -1,9 +1,10 @@
 """Candidate structures: one row for each 2D structure, in order of mass."""
 
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from metaid.fingerprints.substructures import Fingerprints, describe
 
 SEPARATOR = "; "  # between the names, ids and other values of the isomers that a row stands for
 _MASS_DECIMALS = 8
+_CATALOGUE_NUMBER = re.compile(r"\d{3}")
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _searchable_formula(formula: str, charge: int) -> Array:
 
 
 def merge_isomers(structures: Structures) -> Structures:
-    """Sort by mass, and merge rows with the same first InChIKey block. Names and ids keep the order of their rows."""
+    """Sort by mass, and merge rows with the same first InChIKey block. The order of the rows does not matter."""
     keys = structures.skeletons
     order = np.lexsort((keys, structures.mass))
     starts = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1]][: len(keys)])
@@ -100,7 +102,7 @@ def merge_isomers(structures: Structures) -> Structures:
         chosen[group] = min(rows, key=lambda row: (-structures.charge[row], structures.smiles[row]))
     merged = structures.take(chosen)
     for group, rows in groups.items():
-        merged.name[group] = _join(structures.name[rows])
+        merged.name[group] = _join(structures.name[rows], _common_first)
         merged.ids[group] = _join(structures.ids[rows])
         merged.extra[group] = _join_extra(structures.extra[rows])
         lists = sorted({tuple(pair) for text in structures.lists[rows] if text for pair in json.loads(text)})
@@ -108,14 +110,19 @@ def merge_isomers(structures: Structures) -> Structures:
     return merged
 
 
-def _join(cells: Iterable[str]) -> str:
+def _join(cells: Iterable[str], order: Callable[[str], Any] = str) -> str:
     distinct: dict[str, str] = {}
-    for value in (value for cell in cells if cell for value in cell.split(SEPARATOR)):
+    for value in sorted((value for cell in cells if cell for value in cell.split(SEPARATOR)), key=order):
         distinct.setdefault(value.casefold(), value)
     return SEPARATOR.join(distinct.values())
 
 
+def _common_first(name: str) -> tuple[bool, int, str]:
+    """Short names are the common ones, unless they are catalogue numbers."""
+    return bool(_CATALOGUE_NUMBER.search(name)), len(name), name
+
+
 def _join_extra(cells: Iterable[str]) -> str:
     rows = [json.loads(cell) for cell in cells if cell]
-    columns = {column: _join(row.get(column, "") for row in rows) for row in rows for column in row}
+    columns = {column: _join(row.get(column, "") for row in rows) for column in sorted(set().union(*rows))}
     return json.dumps(columns, ensure_ascii=False) if columns else ""

@@ -1,6 +1,7 @@
 """A library as training sees it: reference spectra in the order of the landmarks, with their structures and bits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,11 @@ from metaid.fingerprints.structures import Structures
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.fragments.peaks import Spectra
 from metaid.fragtree.reference import References
+from metaid.model.validation import Folds
+
+# With fewer structures than these, a part would be worse than the bundled model's, which is inherited instead.
+MIN_STRUCTURES_FOR_RANKER = 300
+MIN_STRUCTURES_FOR_FRAGMENTS = 3000
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,18 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.structure)
+
+    @property
+    def fits_ranker(self) -> bool:
+        return len(self.structures) >= MIN_STRUCTURES_FOR_RANKER
+
+    @property
+    def fits_fragments(self) -> bool:
+        return len(self.structures) >= MIN_STRUCTURES_FOR_FRAGMENTS
+
+    @cached_property
+    def folds(self) -> Folds:
+        return Folds.of(self.structures.skeletons[self.structure])
 
     def spectrum_labels(self, bits: slice) -> Array:
         """bool (bits, spectra)."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array
+from metaid.columns import Array, blocks
 from metaid.model.platt import fit_platt, sigmoid
 from metaid.model.predictor import Svms
 from metaid.model.svm import ROUGH, fit_svms
@@ -39,8 +39,11 @@ class Folds:
 @dataclass(frozen=True)
 class FittedBits:
     final: Svms
-    by_fold: list[Svms]  # of the first few folds, each fitted without that fold's hidden spectra
-    probabilities: Array  # float32 (bits, spectra), out of fold
+    by_fold: Svms  # fold after fold, for the first few: fitted without the fold's hidden spectra
+    probabilities: Array  # float16 (bits, spectra), out of fold
+
+    def of_folds(self) -> list[Svms]:
+        return [self.by_fold.take(rows) for rows in blocks(len(self.by_fold), len(self.final))]
 
 
 def fit_bits(kernel: Array, labels: Array, folds: Folds, kept_folds: int) -> FittedBits:
@@ -55,6 +58,6 @@ def fit_bits(kernel: Array, labels: Array, folds: Folds, kept_folds: int) -> Fit
     coefficients, biases, _ = fit_svms(kernel, labels, np.full(len(kernel), COST))
     return FittedBits(
         Svms.of(coefficients, biases, slopes, intercepts),
-        [Svms.of(*solution, slopes, intercepts) for solution in fitted[:kept_folds]],
-        sigmoid(slopes[:, None] * out_of_fold + intercepts[:, None]),
+        Svms.concatenate([Svms.of(*solution, slopes, intercepts) for solution in fitted[:kept_folds]]),
+        sigmoid(slopes[:, None] * out_of_fold + intercepts[:, None]).astype(np.float16),
     )

@@ -38,7 +38,7 @@ def measure_bits(probabilities: Array, labels: Array, structure_labels: Array) -
     covariance = np.zeros((len(labels), 4))
     for bit, above in enumerate(parent):
         state = 2 * labels[above] + labels[bit]
-        x, y = probabilities[above], probabilities[bit]
+        x, y = probabilities[[above, bit]].astype(np.float64)
         count, sum_x, sum_y, sum_xy = (np.bincount(state, values, 4) for values in (None, x, y, x * y))
         covariance[bit] = (sum_xy - sum_x * sum_y / np.maximum(count, 1)) / (count + _COVARIANCE_PSEUDOCOUNT)
     return BitStatistics(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaid.columns import Array, Ragged
+from metaid.columns import Array, Ragged, texts
 from metaid.features import Features
 from metaid.fingerprints.structures import Structures
 from metaid.rank.candidates import Candidates, Outcomes, short_keys
@@ -22,7 +22,11 @@ def rank_queries(
     allowed = _own_lists(queries.features, structures) if listed else None
     skeletons, bare = structures.skeletons, replace(structures, graph=None, fingerprint=None)
     owners = queries.hypotheses.feature
-    candidates, outcomes = [], []
+    none, nothing = np.zeros(0, np.int64), np.zeros(0, np.float32)
+    no_evidence = np.zeros((0, len(EVIDENCE)), np.float32)
+    candidates = [Candidates(none, none, texts([]), nothing, nothing, no_evidence, bare.take(none))]
+    ragged = (Ragged.of([], kind) for kind in (np.int32, np.float16, np.uint32, np.float32, np.float16))
+    outcomes = [Outcomes(none, none > 0, *ragged)]
     for feature, pairs in enumerate(witnesses.weigh(queries, structures, allowed)):
         own = np.arange(*np.searchsorted(owners, [feature, feature + 1]))
         found = len(own) > 0 and own[0] in pairs.hypothesis

@@ -4,13 +4,15 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import h5py
+
 from metaid.chem.structure import STANDARDISER
 from metaid.errors import InputError
-from metaid.features import OK
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER, probe
 from metaid.fingerprints.vocabulary import list_substructures
 from metaid.parallel import batches, map_processes, progress
+from metaid.shard import WHOLE, Shard, owns
 from metaid.stages.index import index_structures
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file, open_stage
@@ -19,35 +21,57 @@ log = logging.getLogger(__name__)
 
 
 def compute_fingerprints(
-    inputs: Sequence[Path], output: Path, *, compact: bool = False, jobs: int | None = None, force: bool = False
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    compact: bool = False,
+    shard: Shard = WHOLE,
+    jobs: int | None = None,
+    force: bool = False,
 ) -> None:
     """From one parsed library, the fingerprints to train on; from structure files, a database."""
     if not any(map(is_stage_file, inputs)):
-        index_structures(inputs, output, compact=compact, jobs=jobs, force=force)
+        index_structures(inputs, output, compact=compact, shard=shard, jobs=jobs, force=force)
     elif len(inputs) > 1 or compact:
         raise InputError("Give one parsed library alone, or else structure files. --compact is for structure files.")
     else:
-        _fingerprint_library(inputs[0], output, jobs, force)
+        _fingerprint_library(inputs[0], output, shard, jobs, force)
 
 
-def _fingerprint_library(library: Path, output: Path, jobs: int | None, force: bool) -> None:
+def join_fingerprints(shards: Sequence[Path], target: h5py.File) -> None:
+    parts = []
+    for shard in shards:
+        with open_stage(shard) as file:
+            parts.append(hdf5.read(file, "structures", Structures))
+    _write_whole(Structures.concatenate(parts), target)
+
+
+def _fingerprint_library(library: Path, output: Path, shard: Shard, jobs: int | None, force: bool) -> None:
     with open_stage(library, "spectra") as file:
-        usable = hdf5.read_column(file, "features/status") == OK
-        smiles = sorted(set(hdf5.read_column(file, "features/smiles")[usable]) - {""})
+        smiles = sorted(set(hdf5.read_column(file, "features/smiles")) - {""})
+    if not smiles:
+        raise InputError(f"{library} has no record with a usable structure. A library needs SMILES or InChI fields.")
     parameters = {"standardiser": STANDARDISER, "fingerprinter": FINGERPRINTER}
-    recipe = Recipe("fingerprints", parameters, [Source.of("spectra", library)])
+    recipe = Recipe("fingerprints", parameters, [Source.of("spectra", library)], shard)
     if is_current(output, recipe, force):
         return
-    parts = list(progress(map_processes(_describe, batches(smiles, 250), jobs), "Fingerprints"))
-    if not sum(map(len, parts)):
-        raise InputError(f"{library} has no record with a usable structure. A library needs SMILES or InChI fields.")
-    structures = merge_isomers(Structures.concatenate(parts))
-    vocabulary = list_substructures(structures.fingerprints, list(structures.smiles))
+    own = [text for number, text in enumerate(smiles) if owns(shard, number)]
+    parts = progress(map_processes(_describe, batches(own, 250), jobs), "Fingerprints")
+    structures = Structures.concatenate([_describe([]), *parts])
     with create_stage(output, recipe) as file:
-        file.attrs["probe"] = probe()
-        hdf5.write(file, "structures", structures)
-        hdf5.write(file, "vocabulary", vocabulary)
-        hdf5.write(file, "bits", vocabulary.bits_of(structures.fingerprints))
+        if shard == WHOLE:
+            _write_whole(structures, file)
+        else:
+            hdf5.write(file, "structures", structures)
+
+
+def _write_whole(structures: Structures, file: h5py.File) -> None:
+    structures = merge_isomers(structures)
+    vocabulary = list_substructures(structures.fingerprints, list(structures.smiles))
+    file.attrs["probe"] = probe()
+    hdf5.write(file, "structures", structures)
+    hdf5.write(file, "vocabulary", vocabulary)
+    hdf5.write(file, "bits", vocabulary.bits_of(structures.fingerprints))
     log.info("Found %s substructure bits in %s structures.", f"{len(vocabulary):,}", f"{len(structures):,}")
 
 

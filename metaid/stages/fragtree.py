@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -21,9 +22,11 @@ from metaid.fragtree.query import UNIT_RESOLUTION
 from metaid.fragtree.search import find_hypotheses
 from metaid.fragtree.settings import MAX_MZ, SearchSettings
 from metaid.parallel import map_threads, progress
+from metaid.shard import WHOLE, Shard
 from metaid.stages.reference_trees import compute_reference_trees, describe_skipped, read_tree_model
 from metaid.store import hdf5
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.store.queries import share_of, write_in_pieces
+from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,7 @@ def compute_trees(
     adducts: str | Iterable[str] | None = None,
     ppm: float | None = None,
     elements: str | None = None,
+    shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
@@ -59,7 +63,7 @@ def compute_trees(
     if reference:
         if adducts or elements:
             raise InputError("--reference takes each record's formula as true. Leave out --adducts and --elements.")
-        compute_reference_trees(spectra, output, model, ppm, jobs, force)
+        compute_reference_trees(spectra, output, model, ppm, shard, jobs, force)
         return
     tree_model = read_tree_model(model_path(model))
     parameters = {
@@ -69,25 +73,30 @@ def compute_trees(
         "ppm": ppm,
         "elements": elements,
     }
-    recipe = Recipe("trees", parameters, [Source.of("spectra", spectra), Source.of("model", model_path(model))])
+    recipe = Recipe("trees", parameters, [Source.of("spectra", spectra), Source.of("model", model_path(model))], shard)
     if is_current(output, recipe, force):
         return
-    with open_stage(spectra, "spectra") as file, create_stage(output, recipe) as out:
-        runs = _settle_runs(file, tree_model, settings, ppm, jobs)
-        statuses = _search_all(file, out, tree_model, settings, runs, jobs)
+    rows = share_of(spectra, shard)
+    with open_stage(spectra) as file:
+        runs = _settle_runs(file, rows, tree_model, settings, ppm, jobs)
+    write_in_pieces(output, recipe, rows, partial(_search, spectra, tree_model, settings, runs, jobs), force)
+    with open_stage(output) as file:
+        statuses = Counter(hdf5.read_column(file, "features/status"))
     log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), describe_skipped(statuses))
 
 
 def _settle_runs(
-    file: h5py.File, model: TreeModel, settings: SearchSettings, ppm: float | None, jobs: int | None
+    file: h5py.File, share: slice, model: TreeModel, settings: SearchSettings, ppm: float | None, jobs: int | None
 ) -> dict[str, Accuracy | None]:
-    """The accuracy of each source file that has a feature to search; None if its masses are too rough."""
+    """The accuracy of each source file in a share of the features, from the whole file; None if it is too rough."""
     source, status, precursor_mz = (
         hdf5.read_column(file, f"features/{n}") for n in ("source", "status", "precursor_mz")
     )
     rows: dict[str, list[int]] = {}
     for row in np.flatnonzero((status == OK) & (precursor_mz > 0) & (precursor_mz <= MAX_MZ)).tolist():
         rows.setdefault(source[row], []).append(row)
+    needed = set(source[share])
+    rows = {name: run for name, run in rows.items() if name in needed}
     if ppm:
         return dict.fromkeys(rows, Accuracy.stated(ppm))
 
@@ -121,16 +130,15 @@ def _report_runs(runs: dict[str, Accuracy | None]) -> None:
             log.info("%s: precursor error %+.1f ppm (sd %.1f), fragment tolerance %.0f ppm.", source, *errors)
 
 
-def _search_all(
-    file: h5py.File,
-    out: h5py.File,
+def _search(
+    spectra: Path,
     model: TreeModel,
     settings: SearchSettings,
     runs: dict[str, Accuracy | None],
     jobs: int | None,
-) -> Counter[str]:
-    """Append block after block, and count the features by status."""
-
+    rows: slice,
+    out: h5py.File,
+) -> None:
     def search(features: Features) -> tuple[Features, Hypotheses, Array]:
         settled = [runs.get(source, Accuracy()) for source in features.source]
         is_rough = np.array([accuracy is None for accuracy in settled], bool) & (features.status == OK)
@@ -138,12 +146,11 @@ def _search_all(
         tolerance_ppm = np.array([accuracy.tolerance_ppm if accuracy else np.nan for accuracy in settled], np.float32)
         return *find_hypotheses(features, model, settings, [each or Accuracy() for each in settled]), tolerance_ppm
 
-    parts = blocks(hdf5.count_rows(file, "features/status"), _BLOCK) or [slice(0, 0)]
-    results = map_threads(search, (hdf5.read(file, "features", Features, rows) for rows in parts), jobs)
-    statuses: Counter[str] = Counter()
-    for features, hypotheses, tolerance_ppm in progress(results, "Formulas", len(parts)):
+    with open_stage(spectra) as file:
+        piece = hdf5.read(file, "features", Features, rows)
+    parts = blocks(len(piece), _BLOCK) or [slice(0, 0)]
+    results = progress(map_threads(search, map(piece.take, parts), jobs), "Formulas", len(parts))
+    for part, (features, hypotheses, tolerance_ppm) in zip(parts, results, strict=True):
         hdf5.write(out, "features", features)
-        hdf5.write(out, "hypotheses", replace(hypotheses, feature=hypotheses.feature + statuses.total()))
+        hdf5.write(out, "hypotheses", replace(hypotheses, feature=hypotheses.feature + part.start))
         hdf5.write(out, "tolerance_ppm", tolerance_ppm)
-        statuses.update(features.status)
-    return statuses

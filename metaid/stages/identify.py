@@ -6,6 +6,7 @@ from pathlib import Path
 
 from metaid import data
 from metaid.rank.settings import RankSettings
+from metaid.shard import WHOLE, Shard
 from metaid.stages.export import export
 from metaid.stages.fragtree import compute_trees
 from metaid.stages.index import ensure_database
@@ -18,6 +19,7 @@ from metaid.store.provenance import model_source
 
 log = logging.getLogger(__name__)
 
+STAGE_FILES = ("spectra.h5", "trees.h5", "predictions.h5", "ranks.h5")
 TABLES = ("features", "candidates")
 
 
@@ -36,14 +38,14 @@ def identify(
     adducts: str | Iterable[str] | None = None,
     ppm: float | None = None,
     elements: str | None = None,
+    shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
     """Fill the folder `output` with stage files and tables. A rerun does only what is missing or out of date."""
     structure_files = [*databases, *([candidates] if candidates else [])]
-    spectra, trees, predictions, ranks = (output / f"{n}.h5" for n in ("spectra", "trees", "predictions", "ranks"))
-    tables = {table: output / f"{table}.tsv" for table in TABLES}
-    for path in (spectra, trees, predictions, ranks, *tables.values()):
+    spectra, trees, predictions, ranks = (output / name for name in STAGE_FILES)
+    for path in (spectra, trees, predictions, ranks, *(output / f"{table}.tsv" for table in TABLES)):
         refuse_overwrite(path, [*inputs, *map(Path, structure_files), Path(model)])
     model_source(model)
     parse_spectra(inputs, spectra, polarity=polarity, jobs=jobs, force=force)
@@ -57,6 +59,7 @@ def identify(
         adducts=adducts,
         ppm=ppm,
         elements=elements,
+        shard=shard,
         jobs=jobs,
         force=force,
     )
@@ -72,6 +75,12 @@ def identify(
         jobs=jobs,
         force=force,
     )
+    write_results(output, report=shard == WHOLE, jobs=jobs, force=force)
+
+
+def write_results(folder: Path, *, report: bool, jobs: int | None, force: bool) -> None:
+    """The tables, the report and the summary of a folder that has its ranks."""
+    ranks, tables = folder / STAGE_FILES[-1], {table: folder / f"{table}.tsv" for table in TABLES}
     for table, path in tables.items():
         export(ranks, path, table=table)
     log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, tables.values())))

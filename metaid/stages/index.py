@@ -4,55 +4,73 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from metaid import data
 from metaid.chem.structure import STANDARDISER
-from metaid.columns import blocks, texts
+from metaid.columns import Array, Table, blocks, texts
 from metaid.errors import InputError
-from metaid.fingerprints.structures import Structures, tabulate
+from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER
 from metaid.folders import cache_folder
 from metaid.formats.structures import StructureRecord, read_structures
 from metaid.parallel import batches, map_processes, progress
+from metaid.shard import WHOLE, Shard, owns
 from metaid.store import hdf5
-from metaid.store.database import PAGE_ROWS, sort_on_disk, write_structures
-from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file, read_recipe
+from metaid.store.checkpoints import checkpoints
+from metaid.store.database import PAGE_ROWS, merge_sorted, write_structures
+from metaid.store.stage import Recipe, Source, create_stage, follows, is_current, is_stage_file, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 
-_RUN_RECORDS = 100_000
+_PIECE_RECORDS = 50_000
 _BATCH_RECORDS = 500
+_MOST_OPEN_FILES = 200
 
 
-@dataclass
-class _Tally:
-    """What became of the records. Refused ones are listed in the database."""
+@dataclass(frozen=True)
+class Refused(Table):
+    """The records that gave no searchable structure."""
 
-    read: int = 0
-    refused: list[tuple[str, int, str, str, str]] = field(default_factory=list)  # source, line, id, status, reason
+    source: Array
+    line: Array
+    id: Array
+    status: Array
+    reason: Array
 
     def explain(self) -> str:
-        counts = Counter(status for *_, status, _ in self.refused)
-        first = {status: (source, line, reason) for source, line, _, status, reason in reversed(self.refused)}
-        lines = [f"  {n:,} {s}, such as {first[s][0]} line {first[s][1]}: {first[s][2]}" for s, n in counts.items()]
-        return "".join(f"\n{line}" for line in lines)
+        lines = []
+        for status, count in Counter(self.status).most_common():
+            row = list(self.status).index(status)
+            lines.append(
+                f"\n  {count:,} {status}, such as {self.source[row]} line {self.line[row]}: {self.reason[row]}"
+            )
+        return "".join(lines)
 
 
 def index_structures(
-    inputs: Sequence[Path], output: Path, *, compact: bool = False, jobs: int | None = None, force: bool = False
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    compact: bool = False,
+    shard: Shard = WHOLE,
+    jobs: int | None = None,
+    force: bool = False,
 ) -> None:
     """Standardise structure files (CSV, TSV, SMI, SDF), merge stereoisomers and salts, and index them by mass.
 
     A compact database leaves out graphs and fingerprints, which `rank` then computes for the candidates that it meets.
     """
-    recipe = _recipe(inputs, compact)
+    recipe = replace(_recipe(inputs, compact), shard=shard)
     if not is_current(output, recipe, force):
-        _index(inputs, output, recipe, jobs)
+        _index(inputs, output, recipe, jobs, force)
 
 
 def ensure_database(name: str | Path, jobs: int | None = None) -> Path:
@@ -63,10 +81,33 @@ def ensure_database(name: str | Path, jobs: int | None = None) -> Path:
         return path
     recipe = _recipe([path], compact=False)
     index = cache_folder("indexes") / f"{recipe.digest[:32]}.h5"
-    if not index.exists():
+    if not follows(index, recipe):
         log.info("Indexing %s, once.", path)
-        _index([path], index, recipe, jobs)
+        _index([path], index, recipe, jobs, force=False)
     return index
+
+
+def join_databases(parts: Sequence[Path], target: h5py.File) -> None:
+    """Merge pieces or shards, and say what became of their records."""
+    kept, refused = _join(parts, target)
+    if not kept and tuple(target.attrs["shard"]) == WHOLE:
+        names = ", ".join(source["path"] for source in json.loads(target.attrs["sources"]))
+        raise InputError(f"{names} holds no usable structure.{refused.explain()}")
+    read = int(target.attrs["records"])
+    summary = f"{kept:,} structures kept, {read - len(refused) - kept:,} merged into them, {len(refused):,} refused"
+    log.info("Read %s records: %s.%s", f"{read:,}", summary, refused.explain())
+
+
+def _join(parts: Sequence[Path], target: h5py.File) -> tuple[int, Refused]:
+    with ExitStack() as stack:
+        files = [stack.enter_context(open_stage(part)) for part in parts]
+        compact = json.loads(target.attrs["parameters"])["compact"]
+        kept = write_structures(target, merge_sorted(files), level=9 if compact else 1)
+        refused = Refused.concatenate([hdf5.read(file, "refused", Refused) for file in files])
+        refused = refused.take(np.lexsort((refused.line, refused.source.astype(str))))
+        hdf5.write(target, "refused", refused)
+        target.attrs["records"] = sum(file.attrs["records"] for file in files)
+    return kept, refused
 
 
 def _recipe(inputs: Sequence[Path], compact: bool) -> Recipe:
@@ -74,43 +115,44 @@ def _recipe(inputs: Sequence[Path], compact: bool) -> Recipe:
     return Recipe("database", parameters, [Source.of("structures", path) for path in inputs])
 
 
-def _index(inputs: Sequence[Path], output: Path, recipe: Recipe, jobs: int | None) -> None:
-    tally = _Tally()
-    compact = recipe.parameters["compact"]
-    with create_stage(output, recipe) as file:
-        runs = chain.from_iterable(_standardise(path, tally, jobs) for path in inputs)
-        parts = sort_on_disk(runs, output.parent)
-        if not compact:
-            pages = (part.take(rows) for part in parts for rows in blocks(len(part), PAGE_ROWS))
-            parts = iter(progress(map_processes(Structures.described, pages, jobs), "Fingerprints"))
-        kept = write_structures(file, parts, level=9 if compact else 1)
-        if not kept:
-            raise InputError(f"{', '.join(map(str, inputs))} holds no usable structure.{tally.explain()}")
-        for place, name in enumerate(("source", "line", "id", "status", "reason")):
-            cells = [row[place] for row in tally.refused]
-            hdf5.write(file, f"refused/{name}", np.array(cells, np.int64) if name == "line" else texts(map(str, cells)))
-    merged = tally.read - len(tally.refused) - kept
-    summary = f"{kept:,} structures kept, {merged:,} merged into them, {len(tally.refused):,} refused"
-    log.info("Read %s records: %s.%s", f"{tally.read:,}", summary, tally.explain())
+def _index(inputs: Sequence[Path], output: Path, recipe: Recipe, jobs: int | None, force: bool) -> None:
+    """Each piece of the input becomes a small sorted database, and those are merged."""
+    write = partial(_write_piece, recipe.parameters["compact"], jobs)
+    with checkpoints(output, recipe, force) as saved:
+        pieces = enumerate(progress(batches(_own_records(inputs, recipe.shard), _PIECE_RECORDS), "Structures"))
+        parts = [saved.file(str(number), partial(write, records)) for number, records in pieces]
+        parts = parts or [saved.file("empty", partial(write, []))]
+        while len(parts) > _MOST_OPEN_FILES:
+            groups = enumerate(batches(parts, _MOST_OPEN_FILES))
+            parts = [saved.file(f"{len(parts)}-{number}", partial(_join, group)) for number, group in groups]
+        with create_stage(output, recipe) as target:
+            join_databases(parts, target)
 
 
-def _standardise(path: Path, tally: _Tally, jobs: int | None) -> Iterator[Structures]:
-    for records in progress(batches(read_structures(path), _RUN_RECORDS), path.name):
-        tally.read += len(records)
-        notations = list(dict.fromkeys(record.notation for record in records))
-        results = list(map_processes(tabulate, batches(notations, _BATCH_RECORDS), jobs))
-        refusals = dict(zip(notations, chain.from_iterable(refused for _, refused in results), strict=True))
-        rows = {notation: row for row, notation in enumerate(n for n in notations if not refusals[n])}
-        usable = []
-        for record in records:
-            if refusal := ("bad_row", record.problem) if record.problem else refusals[record.notation]:
-                tally.refused.append((path.name, record.line, record.id, *refusal))
-            else:
-                usable.append(record)
-        # Short names first: they are the common ones. It also frees the result from the order of the file.
-        usable.sort(key=lambda record: (len(record.name), record.name, record.id))
-        table = Structures.concatenate([table for table, _ in results])
-        yield _named(table.take([rows[record.notation] for record in usable]), usable)
+def _own_records(inputs: Sequence[Path], shard: Shard) -> Iterator[tuple[str, StructureRecord]]:
+    records = ((path.name, record) for path in inputs for record in read_structures(path))
+    return (record for number, record in enumerate(records) if owns(shard, number))
+
+
+def _write_piece(compact: bool, jobs: int | None, records: list[tuple[str, StructureRecord]], file: h5py.File) -> None:
+    notations = list(dict.fromkeys(record.notation for _, record in records))
+    results = list(map_processes(tabulate, batches(notations, _BATCH_RECORDS), jobs)) or [tabulate([])]
+    refusals = dict(zip(notations, chain.from_iterable(refused for _, refused in results), strict=True))
+    rows = {notation: row for row, notation in enumerate(n for n in notations if not refusals[n])}
+    usable, lines, refused = [], [], []
+    for source, record in records:
+        if refusal := ("bad_row", record.problem) if record.problem else refusals[record.notation]:
+            lines.append(record.line)
+            refused.append((source, record.id, *refusal))
+        else:
+            usable.append(record)
+    table = Structures.concatenate([table for table, _ in results]).take([rows[record.notation] for record in usable])
+    table = merge_isomers(_named(table, usable))
+    pages = [table.take(page) for page in blocks(len(table), PAGE_ROWS // 2) or [slice(0, 0)]]
+    write_structures(file, pages if compact else map_processes(Structures.described, pages, jobs), level=0)
+    sources, *others = (texts(row[place] for row in refused) for place in range(4))
+    hdf5.write(file, "refused", Refused(sources, np.array(lines, np.int64), *others))
+    file.attrs["records"] = len(records)
 
 
 def _named(structures: Structures, records: list[StructureRecord]) -> Structures:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
+from metaid.shard import WHOLE
 from metaid.store import hdf5
 from metaid.store.stage import KINDS, open_stage, read_recipe
 
@@ -25,6 +26,7 @@ def describe_stage(stage: Path) -> list[tuple[str, str]]:
             ("kind", f"{recipe.kind} ({KINDS[recipe.kind][0]})"),
             ("format version", str(file.attrs["format_version"])),
             ("metaid version", recipe.metaid_version),
+            *([("shard", f"{recipe.shard[0]}/{recipe.shard[1]}")] if recipe.shard != WHOLE else []),
             ("digest", recipe.digest[:16]),
             *((f"from {source.role}", f"{source.path} ({source.digest[:16]})") for source in recipe.sources),
             *((name, json.dumps(value)) for name, value in recipe.parameters.items()),

@@ -1,10 +1,10 @@
 """The kernel stage: reference trees all against all, or queries against a model."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
@@ -18,16 +18,17 @@ from metaid.kernels.names import DEFAULT_KERNELS, KERNEL_METHOD, parse_kernels
 from metaid.kernels.profiles import Profiles
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
 from metaid.parallel import map_threads, progress
+from metaid.shard import WHOLE, Shard, owns
 from metaid.store import hdf5
 from metaid.store.provenance import find_model, model_source
-from metaid.store.queries import carry_forward, read_blocks
+from metaid.store.queries import Block, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 QUERY_ROWS = 256
-_FEATURES_IN_BLOCK = 512
+MAX_REFERENCES = 40_000  # training holds a square of float32: 6.4 GB, made from 16 GB on disk
 
 
 def compute_kernels(
@@ -36,6 +37,7 @@ def compute_kernels(
     *,
     model: str | Path | None = None,
     kernels: str | None = None,
+    shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
@@ -43,59 +45,93 @@ def compute_kernels(
     if read_recipe(trees, "trees", "reference_trees").kind == "reference_trees":
         if model is not None:
             raise InputError(f"{trees} holds reference trees, which are compared with each other. Leave out --model.")
-        _all_against_all(trees, output, kernels or DEFAULT_KERNELS, jobs, force)
+        _all_against_all(trees, output, kernels or DEFAULT_KERNELS, shard, jobs, force)
     elif kernels is not None:
         raise InputError(f"{trees} holds queries, whose kernels the model chooses. Leave out --kernels.")
     else:
-        _against_model(trees, output, model, jobs, force)
+        _against_model(trees, output, model, shard, jobs, force)
 
 
-def stream_rows(trees: h5py.File, model: Path, use: Callable[[Array], Result], jobs: int | None) -> Iterator[Result]:
-    """Apply a function to the kernel rows of a file's hypotheses, a few at a time, in order."""
+def query_rows(model: Path, use: Callable[[Array], Result], jobs: int | None) -> Callable[[Block], Iterator[Result]]:
+    """A function that applies `use` to the kernel rows of a block's hypotheses, a few at a time, in order."""
     with open_stage(model, "model") as file:
         kernels = KernelRows(hdf5.read(file, "landmarks", Landmarks))
         mixture = hdf5.read(file, "mixture", Mixture)
 
-    def queries() -> Iterator[tuple[Features, Hypotheses]]:
-        for block in read_blocks(trees, _FEATURES_IN_BLOCK):
-            for rows in blocks(len(block.hypotheses), QUERY_ROWS) or [slice(0, 0)]:
-                yield block.features, block.hypotheses.take(rows)
+    def stream(block: Block) -> Iterator[Result]:
+        def compute(rows: slice) -> Result:
+            return use(kernels.mixed(Profiles.of(block.features, block.hypotheses.take(rows)), mixture))
 
-    results = map_threads(lambda query: use(kernels.mixed(Profiles.of(*query), mixture)), queries(), jobs)
-    yield from progress(results, "Kernels")
+        parts = blocks(len(block.hypotheses), QUERY_ROWS) or [slice(0, 0)]
+        yield from progress(map_threads(compute, parts, jobs), "Kernels", len(parts))
 
-
-def query_kernels_recipe(trees: Path, model: Source) -> Recipe:
-    return Recipe("kernels", {}, [Source.of("trees", trees), model])
+    return stream
 
 
-def _against_model(trees: Path, output: Path, model: str | Path | None, jobs: int | None, force: bool) -> None:
+def query_kernels_recipe(trees: Path, model: Source, shard: Shard) -> Recipe:
+    return Recipe("kernels", {}, [Source.of("trees", trees), model], settle_shard(trees, shard))
+
+
+def join_reference_kernels(shards: Sequence[Path], target: h5py.File) -> None:
+    """Each shard has the chunks of its own strips, and zeros for the others' means."""
+    means = []
+    for shard in shards:
+        with open_stage(shard) as file:
+            kernels = file["kernels"]
+            if not means:
+                target.attrs["library_digest"] = file.attrs["library_digest"]
+                for name in file.keys() - {"kernels", "means"}:
+                    file.copy(name, target)
+                _create_kernels(target, *kernels.shape[:2])
+            means.append(file["means"][:])
+            kernels.id.chunk_iter(partial(_copy_chunk, kernels, target["kernels"]))
+    hdf5.write(target, "means", np.sum(means, axis=0))
+
+
+def _copy_chunk(source: h5py.Dataset, target: h5py.Dataset, chunk: Any) -> None:
+    target.id.write_direct_chunk(chunk.chunk_offset, source.id.read_direct_chunk(chunk.chunk_offset)[1])
+
+
+def _against_model(
+    trees: Path, output: Path, model: str | Path | None, shard: Shard, jobs: int | None, force: bool
+) -> None:
     source = find_model(trees, "trees", None) if model is None else model_source(model)
-    recipe = query_kernels_recipe(trees, source)
+    recipe = query_kernels_recipe(trees, source, shard)
     if is_current(output, recipe, force):
         return
-    with create_stage(output, recipe) as target, open_stage(trees) as file:
-        carry_forward(file, target)
-        done = 0
-        for rows in stream_rows(file, Path(source.path), lambda rows: rows, jobs):
-            shape = (hdf5.count_rows(file, "hypotheses"), rows.shape[1])
-            _kernel_dataset(target, shape, (1, shape[1]))[done : done + len(rows)] = rows
-            done += len(rows)
-    log.info("Compared %s hypotheses with the model's training spectra.", f"{done:,}")
+    stream = query_rows(Path(source.path), lambda rows: rows, jobs)
+
+    def write(rows: slice, target: h5py.File) -> None:
+        with open_stage(trees) as file:
+            block = read_block(file, rows)
+        block.carry_forward(target)
+        for kernels in stream(block):
+            hdf5.write(target, "kernels", kernels, level=0)  # gzip would take longer than computing them
+
+    write_in_pieces(output, recipe, share_of(trees, shard), write, force)
+    log.info("Compared the hypotheses with the model's training spectra.")
 
 
-def _all_against_all(trees: Path, output: Path, expression: str, jobs: int | None, force: bool) -> None:
+def _all_against_all(trees: Path, output: Path, expression: str, shard: Shard, jobs: int | None, force: bool) -> None:
     try:
         terms = parse_kernels(expression)
     except ValueError as error:
         raise InputError(f"--kernels: {error}.") from error
-    recipe = Recipe("reference_kernels", {"kernels": terms, "method": KERNEL_METHOD}, [Source.of("trees", trees)])
+    recipe = Recipe(
+        "reference_kernels", {"kernels": terms, "method": KERNEL_METHOD}, [Source.of("trees", trees)], shard
+    )
     if is_current(output, recipe, force):
         return
     with create_stage(output, recipe) as target:
         with open_stage(trees) as file:
-            carry_forward(file, target, "tree_model")
+            for name in file:
+                file.copy(name, target)
             features, hypotheses = hdf5.read(file, "features", Features), hdf5.read(file, "hypotheses", Hypotheses)
+        if len(hypotheses) > MAX_REFERENCES:
+            raise InputError(
+                f"{trees} holds {len(hypotheses):,} merged spectra, and training takes at most {MAX_REFERENCES:,}. "
+                "Parse fewer libraries, or one polarity at a time."
+            )
         # Landmarks come in random order, which SVM training and every sample of them rely on.
         order = np.random.default_rng(0).permutation(len(hypotheses))
         hdf5.write(target, "landmark_hypothesis", order)
@@ -103,19 +139,16 @@ def _all_against_all(trees: Path, output: Path, expression: str, jobs: int | Non
         target.attrs["library_digest"] = read_recipe(trees).sources[0].digest
         landmarks = Landmarks.of(terms, profiles)
         hdf5.write(target, "landmarks", landmarks)
-        # Chunks above the diagonal are never written, and take no room.
-        shape = (len(profiles), len(terms), len(profiles))
-        dataset = _kernel_dataset(target, shape, (STRIP_ROWS, len(terms), 2 * STRIP_ROWS))
-        strips = blocks(len(profiles), STRIP_ROWS)
+        dataset, means = _create_kernels(target, len(profiles), len(terms)), np.zeros_like(landmarks.own_values)
+        strips = [rows for number, rows in enumerate(blocks(len(profiles), STRIP_ROWS)) if owns(shard, number)]
         results = map_threads(partial(compute_strip, KernelRows(landmarks), profiles), strips, jobs)
-        for rows, (strip, means) in zip(strips, progress(results, "Kernels", len(strips)), strict=True):
-            dataset[rows, :, : rows.stop] = strip
-            hdf5.write(target, "means", means)
+        for rows, result in zip(strips, progress(results, "Kernels", len(strips)), strict=True):
+            dataset[rows, :, : rows.stop], means[rows] = result
+        hdf5.write(target, "means", means)
     log.info("Computed %d kernels on %s spectra.", len(terms), f"{len(profiles):,}")
 
 
-def _kernel_dataset(file: h5py.File, shape: tuple[int, ...], chunks: tuple[int, ...]) -> h5py.Dataset:
-    """With checksums, but not compressed: gzip would take longer than computing the kernels."""
-    chunks = tuple(max(1, min(chunk, size)) for chunk, size in zip(chunks, shape, strict=True))
-    unlimited = (None,) * len(shape)
-    return file.require_dataset("kernels", shape, np.float16, chunks=chunks, maxshape=unlimited, fletcher32=True)
+def _create_kernels(file: h5py.File, count: int, terms: int) -> h5py.Dataset:
+    """Chunks above the diagonal are never written, and take no room."""
+    chunks = (min(STRIP_ROWS, count), terms, min(2 * STRIP_ROWS, count))
+    return file.create_dataset("kernels", (count, terms, count), np.float16, chunks=chunks, fletcher32=True)

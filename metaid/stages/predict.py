@@ -1,7 +1,8 @@
 """The predict stage: the probability of each substructure, for each formula hypothesis."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -9,40 +10,57 @@ import h5py
 from metaid.columns import blocks
 from metaid.model.predictor import Predictions, Predictor, Svms
 from metaid.parallel import map_threads, progress
-from metaid.stages.kernel import QUERY_ROWS, query_kernels_recipe, stream_rows
+from metaid.shard import WHOLE, Shard
+from metaid.stages.kernel import QUERY_ROWS, query_kernels_recipe, query_rows
 from metaid.store import hdf5
 from metaid.store.provenance import find_model
-from metaid.store.queries import carry_forward
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage
+from metaid.store.queries import Block, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.stage import Recipe, Source, is_current, open_stage
 
 log = logging.getLogger(__name__)
 
+_DONE = "Predicted the substructures of each hypothesis."
+
 
 def predict_substructures(
-    kernels: Path, output: Path, *, model: str | Path | None = None, jobs: int | None = None, force: bool = False
+    kernels: Path,
+    output: Path,
+    *,
+    model: str | Path | None = None,
+    shard: Shard = WHOLE,
+    jobs: int | None = None,
+    force: bool = False,
 ) -> None:
     """Apply the model's SVMs to the kernels of queries."""
     source = find_model(kernels, "kernels", model)
-    recipe = Recipe("predictions", {}, [Source.of("kernels", kernels), source])
+    recipe = Recipe("predictions", {}, [Source.of("kernels", kernels), source], settle_shard(kernels, shard))
     if is_current(output, recipe, force):
         return
     predictor = _read_predictor(Path(source.path))
-    with create_stage(output, recipe) as target, open_stage(kernels) as file:
-        parts = blocks(len(file["kernels"]), QUERY_ROWS) or [slice(0, 0)]
-        results = map_threads(predictor.predict, (file["kernels"][rows] for rows in parts), jobs)
-        _write(file, target, Path(source.path), progress(results, "Predictions", len(parts)))
+
+    def predict(block: Block) -> Iterator[Predictions]:
+        start, stop = block.hypothesis_rows.start, block.hypothesis_rows.stop
+        parts = blocks(stop - start, QUERY_ROWS) or [slice(0, 0)]
+        with open_stage(kernels) as file:
+            rows = (file["kernels"][start + part.start : start + part.stop] for part in parts)
+            yield from progress(map_threads(predictor.predict, rows, jobs), "Predictions", len(parts))
+
+    write_in_pieces(output, recipe, share_of(kernels, shard), partial(_write, kernels, source, predict), force)
+    log.info(_DONE)
 
 
 def predict_from_trees(trees: Path, output: Path, *, jobs: int | None = None, force: bool = False) -> None:
     """The kernel and predict stages in one, without keeping the kernels."""
     source = find_model(trees, "trees", None)
-    streamed = Source("kernels", str(trees.absolute()), query_kernels_recipe(trees, source).digest)
-    recipe = Recipe("predictions", {}, [streamed, source])
+    kernels = query_kernels_recipe(trees, source, WHOLE)
+    recipe = Recipe(
+        "predictions", {}, [Source("kernels", str(trees.absolute()), kernels.digest), source], kernels.shard
+    )
     if is_current(output, recipe, force):
         return
-    model = Path(source.path)
-    with create_stage(output, recipe) as target, open_stage(trees) as file:
-        _write(file, target, model, stream_rows(file, model, _read_predictor(model).predict, jobs))
+    predict = query_rows(Path(source.path), _read_predictor(Path(source.path)).predict, jobs)
+    write_in_pieces(output, recipe, share_of(trees, WHOLE), partial(_write, trees, source, predict), force)
+    log.info(_DONE)
 
 
 def _read_predictor(model: Path) -> Predictor:
@@ -50,10 +68,13 @@ def _read_predictor(model: Path) -> Predictor:
         return Predictor(hdf5.read(file, "svms", Svms))
 
 
-def _write(source: h5py.File, target: h5py.File, model: Path, parts: Iterable[Predictions]) -> None:
-    carry_forward(source, target)
-    with open_stage(model) as file:
+def _write(
+    queries: Path, model: Source, predict: Callable[[Block], Iterator[Predictions]], rows: slice, target: h5py.File
+) -> None:
+    with open_stage(queries) as file:
+        block = read_block(file, rows)
+    block.carry_forward(target)
+    with open_stage(Path(model.path)) as file:
         file.copy("vocabulary", target)
-    for predictions in parts:
+    for predictions in predict(block):
         hdf5.write(target, "predictions", predictions)
-    log.info("Predicted substructures for %s hypotheses.", f"{hdf5.count_rows(target, 'predictions'):,}")

@@ -3,10 +3,9 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
 
 import h5py
@@ -25,18 +24,19 @@ from metaid.rank.matching import parent_formulas
 from metaid.rank.ranker import Ranker
 from metaid.rank.ranking import rank_queries
 from metaid.rank.settings import RankSettings
+from metaid.shard import WHOLE, Shard
 from metaid.stages.index import ensure_database
 from metaid.store import hdf5
 from metaid.store.database import look_up
 from metaid.store.model import read_ranker, read_witnesses
 from metaid.store.provenance import find_model
-from metaid.store.queries import carry_forward, read_blocks
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage
+from metaid.store.queries import Block, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 
-# A block's features are sorted by mass into tasks, so that a task's features share candidates and database pages.
-_BLOCK_FEATURES, _TASK_FEATURES = 2048, 32
+# Features are sorted by mass into tasks, so that those of a task share candidates and database pages.
+_TASK_FEATURES = 32
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class _Search:
 @dataclass(frozen=True)
 class _Task:
     queries: Queries
-    feature_rows: Array  # in the file
+    feature_rows: Array  # in the block
     hypothesis_rows: Array
 
 
@@ -64,6 +64,7 @@ def rank_candidates(
     score: str = RankSettings.score,
     min_confidence: float = RankSettings.min_confidence,
     model: str | Path | None = None,
+    shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
@@ -77,40 +78,44 @@ def rank_candidates(
     searched = [Source.of("candidates" if candidates else "database", path) for path in search.databases]
     labels = ["the bundled database" if str(name) == data.DEFAULT else Path(name).name for name in names]
     parameters = asdict(settings) | {"searched": labels}
-    recipe = Recipe("ranks", parameters, [Source.of("predictions", predictions), source, *searched])
+    sources = [Source.of("predictions", predictions), source, *searched]
+    recipe = Recipe("ranks", parameters, sources, settle_shard(predictions, shard))
     if is_current(output, recipe, force):
         return
+    if candidates:
+        _check_lists(predictions, search.databases[0], candidates)
     _load(source, score)  # before workers start, so that they inherit it
-    with create_stage(output, recipe) as target, open_stage(predictions) as file:
-        if candidates:
-            _check_lists(file, search.databases[0], candidates)
-        carry_forward(file, target, "vocabulary")
-        with open_stage(Path(source.path)) as trained:
-            trained.copy("training/inchikey", target.create_group("training"))
-        target.attrs["evidence"] = json.dumps(EVIDENCE)
-        sizes = [
-            len(blocks(b.stop - b.start, _TASK_FEATURES))
-            for b in blocks(hdf5.count_rows(file, "features"), _BLOCK_FEATURES)
-        ]
-        results = iter(progress(map_processes(partial(_run, search), _tasks(file), jobs), "Ranking", sum(sizes)))
-        for size in sizes:
-            _write_block(target, list(islice(results, size)))
-        next(results, None)  # lets the workers go
+    write_in_pieces(output, recipe, share_of(predictions, shard), partial(_write, predictions, search, jobs), force)
     log.info("Ranked the candidates of %s.", " and ".join(labels))
 
 
-def _tasks(file: h5py.File) -> Iterator[_Task]:
-    for block in read_blocks(file, _BLOCK_FEATURES):
-        predictions = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
-        tolerance_ppm = hdf5.read_column(file, "tolerance_ppm", block.feature_rows)
-        by_mass = np.argsort(block.features.precursor_mz, kind="stable")
-        for some in blocks(len(by_mass), _TASK_FEATURES):
-            rows = np.sort(by_mass[some])
-            own = np.flatnonzero(np.isin(block.hypotheses.feature, rows))
-            hypotheses = block.hypotheses.take(own)
-            hypotheses = replace(hypotheses, feature=np.searchsorted(rows, hypotheses.feature))
-            queries = Queries(block.features.take(rows), tolerance_ppm[rows], hypotheses, predictions.take(own))
-            yield _Task(queries, rows + block.feature_rows.start, own + block.hypothesis_rows.start)
+def _write(predictions: Path, search: _Search, jobs: int | None, rows: slice, target: h5py.File) -> None:
+    with open_stage(predictions) as file, open_stage(Path(search.model.path)) as model:
+        block = read_block(file, rows)
+        predicted = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
+        file.copy("vocabulary", target)
+        model.copy("training/inchikey", target.create_group("training"))
+    block.carry_forward(target)
+    target.attrs["evidence"] = json.dumps(EVIDENCE)
+    by_mass = np.argsort(block.features.precursor_mz, kind="stable")
+    size = min(_TASK_FEATURES, 1 + len(by_mass) // 32) if search.listed else _TASK_FEATURES  # lists are long
+    groups = [np.sort(by_mass[some]) for some in blocks(len(by_mass), size) or [slice(0, 0)]]
+    tasks = (_make_task(block, predicted, group) for group in groups)
+    ranked, outcomes = zip(
+        *progress(map_processes(partial(_run, search), tasks, jobs), "Ranking", len(groups)), strict=True
+    )
+    candidates = Candidates.concatenate(ranked)
+    hdf5.write(target, "candidates", candidates.take(np.argsort(candidates.feature, kind="stable")))
+    hdf5.write(target, "outcomes", Outcomes.concatenate(outcomes).take(np.argsort(np.concatenate(groups))))
+
+
+def _make_task(block: Block, predictions: Predictions, rows: Array) -> _Task:
+    own = np.flatnonzero(np.isin(block.hypotheses.feature, rows))
+    hypotheses = block.hypotheses.take(own)
+    hypotheses = replace(hypotheses, feature=np.searchsorted(rows, hypotheses.feature))
+    return _Task(
+        Queries(block.features.take(rows), block.tolerance_ppm[rows], hypotheses, predictions.take(own)), rows, own
+    )
 
 
 @lru_cache(maxsize=1)
@@ -118,13 +123,12 @@ def _load(model: Source, score: str) -> tuple[Witnesses, Ranker]:
     return read_witnesses(Path(model.path)), read_ranker(Path(model.path), score)
 
 
-def _run(search: _Search, task: _Task) -> tuple[Array, Candidates, Outcomes]:
+def _run(search: _Search, task: _Task) -> tuple[Candidates, Outcomes]:
     structures = look_up(search.databases, parent_mass(parent_formulas(task.queries.hypotheses)))
     witnesses, ranker = _load(search.model, search.settings.score)
     candidates, outcomes = rank_queries(task.queries, structures, witnesses, ranker, search.settings, search.listed)
     hypothesis_rows = np.r_[task.hypothesis_rows, -1]  # where -1, for none, stays
     return (
-        task.feature_rows,
         replace(
             candidates, feature=task.feature_rows[candidates.feature], hypothesis=hypothesis_rows[candidates.hypothesis]
         ),
@@ -132,16 +136,10 @@ def _run(search: _Search, task: _Task) -> tuple[Array, Candidates, Outcomes]:
     )
 
 
-def _write_block(target: h5py.File, results: list[tuple[Array, Candidates, Outcomes]]) -> None:
-    rows, ranked, outcomes = zip(*results, strict=True)
-    candidates = Candidates.concatenate(ranked)
-    hdf5.write(target, "candidates", candidates.take(np.argsort(candidates.feature, kind="stable")))
-    hdf5.write(target, "outcomes", Outcomes.concatenate(outcomes).take(np.argsort(np.concatenate(rows))))
-
-
-def _check_lists(file: h5py.File, database: Path, table: Path) -> None:
+def _check_lists(predictions: Path, database: Path, table: Path) -> None:
     """A list must name one feature, and a feature without a list is worth a word."""
-    sources, ids, statuses = (hdf5.read_column(file["features"], n) for n in ("source", "feature_id", "status"))
+    with open_stage(predictions) as file:
+        sources, ids, statuses = (hdf5.read_column(file["features"], n) for n in ("source", "feature_id", "status"))
     with open_stage(database) as index:
         cells = set(hdf5.read_column(index, "structures/lists")) - {""}
     keys = {(source, feature_id) for cell in cells for source, feature_id in json.loads(cell)}
@@ -150,9 +148,9 @@ def _check_lists(file: h5py.File, database: Path, table: Path) -> None:
     if shared := [name for name, count in Counter(ids).items() if count > 1 and ("", name) in keys]:
         raise InputError(f"{table}: feature {shared[0]} is in more than one input file. Add a source column.")
     has_list = np.array(
-        [("", name) in keys or (source, name) in keys for source, name in zip(sources, ids, strict=True)]
+        [("", name) in keys or (source, name) in keys for source, name in zip(sources, ids, strict=True)], bool
     )
-    if not has_list.any():
+    if not has_list.any() and read_recipe(predictions).shard == WHOLE:
         raise InputError(f"{table} names none of the features. Its feature_id must be theirs, such as {ids[0]!r}.")
     if len(lacking := ids[~has_list & (statuses == OK)]):
         log.warning("%s has no list for %d features, such as %s.", table, len(lacking), lacking[0])

@@ -20,6 +20,7 @@ from metaid.fragtree.records import group_records, merge_records, number_structu
 from metaid.fragtree.reference import References, first_look, grow_references, learn_tables
 from metaid.fragtree.tables import ScoringTables
 from metaid.fragtree.training import fit_ranker
+from metaid.shard import Shard
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage
 
@@ -54,8 +55,9 @@ def describe_skipped(statuses: Counter[str]) -> str:
 
 
 def compute_reference_trees(
-    library: Path, output: Path, model: str | Path, ppm: float | None, jobs: int | None, force: bool
+    library: Path, output: Path, model: str | Path, ppm: float | None, shard: Shard, jobs: int | None, force: bool
 ) -> None:
+    """Learning needs the whole library, so every shard does it, and then keeps its share of the trees."""
     with open_stage(library, "spectra") as file:
         records = screen_records(hdf5.read(file, "features", Features))
     _require_usable(library, records)
@@ -64,7 +66,7 @@ def compute_reference_trees(
     # A library that can fit everything does not depend on the bundled model, which is itself made this way.
     parent = read_tree_model(model_path(model)) if inherited else None
     sources += [Source.of("model", model_path(model))] if parent else []
-    recipe = Recipe("reference_trees", {"scoring": SCORING, "ppm": ppm}, sources)
+    recipe = Recipe("reference_trees", {"scoring": SCORING, "ppm": ppm}, sources, shard)
     if is_current(output, recipe, force):
         return
     group = group_records(records)
@@ -76,11 +78,14 @@ def compute_reference_trees(
     if ppm:
         references = replace(references, accuracies=[Accuracy.stated(ppm)] * len(references.features))
     references, tree_model = _learn(references, parent, inherited, jobs)
-    aside = without_peaks(records).take(records.status != OK)
-    tolerance_ppm = [accuracy.tolerance_ppm for accuracy in references.accuracies] + [np.nan] * len(aside)
+    own = slice(*(len(references.features) * number // shard[1] for number in (shard[0] - 1, shard[0])))
+    aside = without_peaks(records).take((records.status != OK) & (shard[0] == shard[1]))
+    tolerance_ppm = [accuracy.tolerance_ppm for accuracy in references.accuracies[own]] + [np.nan] * len(aside)
     with create_stage(output, recipe) as file:
-        hdf5.write(file, "features", Features.concatenate([references.features, aside]))
-        hdf5.write(file, "hypotheses", references.hypotheses)
+        hdf5.write(file, "features", Features.concatenate([references.features.take(own), aside]))
+        hdf5.write(
+            file, "hypotheses", replace(references.hypotheses.take(own), feature=np.arange(own.stop - own.start))
+        )
         hdf5.write(file, "tolerance_ppm", np.array(tolerance_ppm, np.float32))
         hdf5.write(file, "tree_model", tree_model, level=6)
     statuses = Counter(records.status)

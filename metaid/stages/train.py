@@ -1,8 +1,6 @@
-"""The train stage: kernel weights, then an SVM for each bit and the fragment model, then calibration and ranking."""
+"""The train stage: weigh the kernels; fit the SVMs and the fragment model, which shards divide; then finish."""
 
-import json
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +8,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import rdkit
 
 from metaid import data
 from metaid.columns import Array, blocks
@@ -24,25 +21,21 @@ from metaid.fragtree.reference import References
 from metaid.kernels.matrix import alignment_sums, mixed_matrix
 from metaid.kernels.terms import Landmarks, Mixture
 from metaid.model.corpus import Corpus
-from metaid.model.predictor import Svms
-from metaid.model.validation import FOLDS, FittedBits, Folds, fit_bits
+from metaid.model.validation import FOLDS, FittedBits, fit_bits
 from metaid.model.weights import solve_weights, uniform_weights
 from metaid.parallel import map_beside
-from metaid.rank.fingerprint_scores import measure_bits
-from metaid.rank.library import TrainingStructures
-from metaid.rank.whitening import Whitening
+from metaid.shard import WHOLE, Shard, owns
 from metaid.stages.index import ensure_database
-from metaid.stages.reference_trees import read_references, read_tree_model
-from metaid.stages.train_ranking import Trained, fit_rankers
+from metaid.stages.reference_trees import read_references
+from metaid.stages.train_finish import FRAGMENTS, Fitted, finish_model
 from metaid.store import hdf5
+from metaid.store.checkpoints import Checkpoints, checkpoints
+from metaid.store.provenance import find_source
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 
 MIN_STRUCTURES = 12
-# With fewer structures than these, a part would be worse than the bundled model's, which is inherited instead.
-MIN_STRUCTURES_FOR_RANKER = 300
-MIN_STRUCTURES_FOR_FRAGMENTS = 3000
 _BITS_IN_BATCH = 320
 _ALIGNMENT_BITS = 1000
 
@@ -54,6 +47,7 @@ def train_model(
     *,
     decoys: Sequence[str | Path] = (),
     weights: str = "blend",
+    shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
@@ -61,60 +55,23 @@ def train_model(
     read_recipe(kernels, "reference_kernels"), read_recipe(fingerprints, "fingerprints")
     databases = [ensure_database(name, jobs) for name in decoys or [data.DEFAULT]]
     sources = [Source.of("kernels", kernels), Source.of("fingerprints", fingerprints)]
-    recipe = Recipe("model", {"weights": weights}, sources + [Source.of("decoys", path) for path in databases])
+    recipe = Recipe("model", {"weights": weights}, sources + [Source.of("decoys", path) for path in databases], shard)
     if is_current(output, recipe, force):
         return
-    with create_stage(output, recipe) as model:
-        corpus = _read_corpus(kernels, fingerprints)
-        folds = Folds.of(corpus.structures.skeletons[corpus.structure])
-        landmarks, mixture, matrix = _mix_kernels(kernels, corpus, weights, jobs)
-        own_fragments = len(corpus.structures) >= MIN_STRUCTURES_FOR_FRAGMENTS
-        log.info("Fitting %s SVMs%s.", f"{len(corpus.vocabulary):,}", " and the fragment model" * own_fragments)
-        (fold_fragments, fragments), parts = map_beside(
-            partial(_fit_fragments, corpus, folds.hidden[0]) if own_fragments else _inherit_fragments,
-            partial(_fit_batch, matrix, corpus, folds, 1 if own_fragments else FOLDS),
-            blocks(len(corpus.vocabulary), _BITS_IN_BATCH),
-            jobs,
-        )
-        del matrix
-        probabilities = np.concatenate([part.probabilities for part in parts])
-        trained = Trained(
-            read_tree_model(kernels),
-            landmarks,
-            mixture,
-            [Svms.concatenate(fold) for fold in zip(*(part.by_fold for part in parts), strict=True)],
-            fold_fragments,
-            measure_bits(probabilities, corpus.spectrum_labels(slice(None)), corpus.labels.T),
-            Whitening.fit(corpus.labels),
-            TrainingStructures.of(corpus.structures),
-        )
-        svms = Svms.concatenate([part.final for part in parts])
-        del parts, probabilities
-        own_ranker = len(corpus.structures) >= MIN_STRUCTURES_FOR_RANKER
-        rankers, quality = fit_rankers(corpus, folds, trained, databases, jobs) if own_ranker else ({}, [])
-        contents = {
-            "tree_model": trained.tree_model,
-            "landmarks": landmarks,
-            "landmark_structure": corpus.structure.astype(np.int32),
-            "mixture": mixture,
-            "vocabulary": corpus.vocabulary,
-            "svms": svms,
-            "statistics": trained.statistics,
-            "whitening": trained.whitening,
-            "training": trained.training,
-            "fragments": fragments,
-            **{f"rankers/{name}": ranker for name, ranker in rankers.items()},
-        }
-        for name, part in contents.items():
-            hdf5.write(model, name, part, level=6)
-        if not own_ranker:
-            _inherit_rankers(model)
-        summary = _summarise(corpus, trained, own_fragments, own_ranker) + quality
-        model.attrs.update(
-            probe=probe(), rdkit_version=rdkit.__version__, summary=json.dumps(summary + _credit(corpus))
-        )
-    for name, value in summary:
-        log.info("%s: %s", name.capitalize(), value)
+    corpus = _read_corpus(kernels, fingerprints)
+    with checkpoints(output, recipe, force) as saved:
+        pieces = _fit_pieces(kernels, corpus, weights, saved, jobs)
+        with create_stage(output, recipe) as target:
+            if shard == WHOLE:
+                finish_model(target, kernels, corpus, _gather(pieces), databases, jobs)
+            else:
+                _copy_pieces(pieces, target)
+
+
+def join_model(shards: Sequence[Path], target: h5py.File, jobs: int | None) -> None:
+    """The kernels, fingerprints and decoys must still be where the shards found them, or beside the shards."""
+    kernels, fingerprints, *decoys = (find_source(shards[0], source) for source in read_recipe(shards[0]).sources)
+    finish_model(target, kernels, _read_corpus(kernels, fingerprints), _gather(shards), decoys, jobs)
 
 
 def _read_corpus(kernels: Path, fingerprints: Path) -> Corpus:
@@ -143,63 +100,64 @@ def _read_corpus(kernels: Path, fingerprints: Path) -> Corpus:
     return Corpus(references, structures, structure, vocabulary, labels)
 
 
-def _mix_kernels(kernels: Path, corpus: Corpus, method: str, jobs: int | None) -> tuple[Landmarks, Mixture, Array]:
+def _fit_pieces(kernels: Path, corpus: Corpus, method: str, saved: Checkpoints, jobs: int | None) -> list[Path]:
+    """This shard's part. The fragment model takes as long as all the SVMs, so the first shard does that alone."""
+    number, count = saved.recipe.shard
+    with_fragments = corpus.fits_fragments and number == 1
+    among = (number - 1, count - 1) if corpus.fits_fragments and count > 1 else (number, count)
+    batches = {
+        f"bits{bits.start:06}": bits
+        for place, bits in enumerate(blocks(len(corpus.vocabulary), _BITS_IN_BATCH))
+        if owns(among, place)
+    }
+    mixture = saved.record("mixture", Mixture, partial(_weigh_kernels, kernels, corpus, method, jobs))
+    left = [name for name in batches if not saved.has(name)]
+    with open_stage(kernels) as file:
+        matrix = mixed_matrix(partial(_read_strip, file), mixture, jobs) if left else np.empty(0)
+
+    def fit(name: str) -> None:
+        labels = corpus.spectrum_labels(batches[name])
+        saved.keep(name, lambda: fit_bits(matrix, labels, corpus.folds, 1 if corpus.fits_fragments else FOLDS))
+
+    bits = sum(batches[name].stop - batches[name].start for name in left)
+    log.info("Fitting %s SVMs%s.", f"{bits:,}", " and the fragment model" * with_fragments)
+    map_beside(partial(_fit_fragments, corpus, saved) if with_fragments else lambda: None, fit, left, jobs)
+    return [saved.path(name) for name in ("mixture", *batches, *FRAGMENTS * with_fragments)]
+
+
+def _read_strip(file: h5py.File, rows: slice) -> Array:
+    return file["kernels"][rows, :, : rows.stop]
+
+
+def _weigh_kernels(kernels: Path, corpus: Corpus, method: str, jobs: int | None) -> Mixture:
     with open_stage(kernels) as file:
         landmarks = hdf5.read(file, "landmarks", Landmarks)
-
-        def read(rows: slice) -> Array:
-            return file["kernels"][rows, :, : rows.stop]
-
         mixture = Mixture.of(uniform_weights(len(landmarks.terms)), file["means"][:], landmarks.own_values)
         targets = corpus.spectrum_labels(slice(None, None, 1 + len(corpus.vocabulary) // _ALIGNMENT_BITS)).T
-        weights = solve_weights(*alignment_sums(read, mixture, targets, jobs), method)
-        mixture = replace(mixture, weights=weights.astype(np.float32))
-        return landmarks, mixture, mixed_matrix(read, mixture, jobs)
+        weights = solve_weights(*alignment_sums(partial(_read_strip, file), mixture, targets, jobs), method)
+    return replace(mixture, weights=weights.astype(np.float32))
 
 
-def _fit_batch(matrix: Array, corpus: Corpus, folds: Folds, kept_folds: int, bits: slice) -> FittedBits:
-    return fit_bits(matrix, corpus.spectrum_labels(bits), folds, kept_folds)
+def _fit_fragments(corpus: Corpus, saved: Checkpoints) -> None:
+    """One model that has not seen the first fold, and one that goes on from it to learn that too."""
+    graphs, spectra, shown = corpus.structures.graphs.take(corpus.structure), corpus.spectra(), ~corpus.folds.hidden[0]
+    fit = partial(fit_fragment_model, jobs=1)
+    first = saved.record(FRAGMENTS[0], FragmentModel, lambda: fit(graphs.take(shown), spectra.take(shown)))
+    saved.keep(FRAGMENTS[1], lambda: fit(graphs, spectra, start=first))
 
 
-def _fit_fragments(corpus: Corpus, hidden: Array) -> tuple[FragmentModel, FragmentModel]:
-    """One model that has not seen the hidden spectra, and one that goes on from it to learn them too."""
-    graphs, spectra = corpus.structures.graphs.take(corpus.structure), corpus.spectra()
-    first = fit_fragment_model(graphs.take(~hidden), spectra.take(~hidden), jobs=1)
-    return first, fit_fragment_model(graphs, spectra, start=first, jobs=1)
+def _copy_pieces(pieces: Sequence[Path], target: h5py.File) -> None:
+    for piece in pieces:
+        with open_stage(piece) as file:
+            file.copy(piece.stem, target)
 
 
-def _inherit_fragments() -> tuple[FragmentModel, FragmentModel]:
-    with open_stage(data.MODEL, "model") as file:
-        fragments = hdf5.read(file, "fragments", FragmentModel)
-    return fragments, fragments
-
-
-def _inherit_rankers(model: h5py.File) -> None:
-    """A tiny library's SVMs know too little to be trusted as the bundled ones are, so `fused` leaves them out."""
-    with open_stage(data.MODEL, "model") as file:
-        rankers = model.create_group("rankers")
-        for name in file["rankers"]:
-            file.copy(f"rankers/{'without-svms' if name == 'fused' else name}", rankers, name)
-
-
-def _summarise(corpus: Corpus, trained: Trained, own_fragments: bool, own_ranker: bool) -> list[tuple[str, str]]:
-    positive, f1 = int((corpus.references.features.polarity > 0).sum()), trained.statistics.f1
-    weights = sorted(zip(trained.mixture.weights, trained.landmarks.terms, strict=True), reverse=True)
-    inherited = [*trained.tree_model.inherited]
-    inherited += [f"the fragment model (needs {MIN_STRUCTURES_FOR_FRAGMENTS:,} structures)"] * (not own_fragments)
-    ranking = f"ranking and confidence (need {MIN_STRUCTURES_FOR_RANKER} structures), without the SVMs' say"
-    inherited += [ranking] * (not own_ranker)
-    return [
-        ("trained on", f"{len(corpus):,} spectra ({positive:,} positive) of {len(corpus.structures):,} structures"),
-        ("kernel weights", ", ".join(f"{term} {weight:.3f}" for weight, term in weights)),
-        ("cross-validated", f"mean F1 {f1.mean():.3f} over {len(f1):,} bits; {(f1 >= 0.5).sum():,} reach 0.5"),
-        *([("inherited", "; ".join(inherited))] if inherited else []),
-    ]
-
-
-def _credit(corpus: Corpus) -> list[tuple[str, str]]:
-    features, lines = corpus.references.features, []
-    for label, column in (("contributors", features.contributor), ("licences", features.licence)):
-        counts = Counter(name or "not stated" for cell in column for name in cell.split("; "))
-        lines.append((label, ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())))
-    return lines
+def _gather(paths: Sequence[Path]) -> Fitted:
+    """From pieces or shards, whose groups are named alike."""
+    bits, fragments = {}, {}
+    for path in paths:
+        with open_stage(path) as file:
+            bits |= {name: hdf5.read(file, name, FittedBits) for name in file if name.startswith("bits")}
+            fragments |= {name: hdf5.read(file, name, FragmentModel) for name in FRAGMENTS if name in file}
+    with open_stage(paths[0]) as file:
+        return Fitted(hdf5.read(file, "mixture", Mixture), [bits[name] for name in sorted(bits)], fragments)

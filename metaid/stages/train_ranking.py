@@ -1,4 +1,4 @@
-"""The last part of training: hold trials on spectra that a fold hid, and fit the rankers to them."""
+"""Hold trials on spectra that a fold hid, and fit the rankers to them."""
 
 import logging
 from collections.abc import Sequence
@@ -15,7 +15,6 @@ from metaid.kernels.profiles import Profiles
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
 from metaid.model.corpus import Corpus
 from metaid.model.predictor import Predictions, Predictor, Svms
-from metaid.model.validation import Folds
 from metaid.parallel import map_processes, progress
 from metaid.rank.evidence import Witnesses
 from metaid.rank.fingerprint_scores import BitStatistics
@@ -48,21 +47,19 @@ class Trained:
 
 
 def fit_rankers(
-    corpus: Corpus, folds: Folds, trained: Trained, decoys: Sequence[Path], jobs: int | None
+    corpus: Corpus, trained: Trained, decoys: Sequence[Path], jobs: int | None
 ) -> tuple[dict[str, Ranker], list[tuple[str, str]]]:
     """A ranker for each score, and lines on their quality."""
     log.info("Fitting the ranker and its confidence against decoys.")
-    trials = hold_all_trials(corpus, folds, trained, decoys, jobs)
+    trials = hold_all_trials(corpus, trained, decoys, jobs)
     return {name: fit_ranker(trials, name) for name in TERMS}, _measure(trials)
 
 
-def hold_all_trials(
-    corpus: Corpus, folds: Folds, trained: Trained, decoys: Sequence[Path], jobs: int | None
-) -> list[Trial]:
+def hold_all_trials(corpus: Corpus, trained: Trained, decoys: Sequence[Path], jobs: int | None) -> list[Trial]:
     kernels, truths = KernelRows(trained.landmarks), corpus.structures.take(corpus.structure)
     cosine, fragments = WhitenedCosine(trained.whitening), FragmentScorer(trained.fragments)
     trials = []
-    for svms, hidden in zip(trained.svms, folds.hidden, strict=False):
+    for svms, hidden in zip(trained.svms, corpus.folds.hidden, strict=False):
         predict = partial(_predict, kernels, trained.mixture, Predictor(svms, ~hidden))
         count = min(_MOST_QUERIES // len(trained.svms), 2 * hidden.sum())
         rehearsals = list(stage_queries(corpus.references, truths, hidden, count, trained.tree_model, predict, jobs))

@@ -1,6 +1,5 @@
 """A structure database on disk, searched by mass a page at a time and never loaded whole."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import pairwise
@@ -16,7 +15,7 @@ from metaid.store import hdf5
 from metaid.store.stage import open_stage
 
 PAGE_ROWS = 1024
-_MERGE_ROWS = 100_000
+_MERGE_ROWS = 50_000
 _DESCRIPTIONS = ("graph", "fingerprint")
 
 
@@ -31,26 +30,16 @@ def write_structures(file: h5py.File, parts: Iterable[Structures], level: int = 
     return rows
 
 
-def sort_on_disk(runs: Iterable[Structures], folder: Path) -> Iterator[Structures]:
-    """Merge the isomers of any number of tables, and give them back in order of mass, in bounded memory."""
-    with tempfile.TemporaryFile(dir=folder) as spill, h5py.File(spill, "w") as file:
-        groups = []
-        for run in runs:
-            groups.append(file.create_group(str(len(groups))))
-            write_structures(groups[-1], [merge_isomers(run)])
-        yield from merge_sorted(groups)
-
-
-def merge_sorted(groups: list[h5py.Group]) -> Iterator[Structures]:
+def merge_sorted(groups: Sequence[h5py.Group]) -> Iterator[Structures]:
     """Merge databases, a range of masses at a time."""
-    page_masses = np.sort(np.concatenate([[], *(group["page_mass"][:] for group in groups)]))
-    limits = np.r_[np.unique(page_masses[:: max(1, _MERGE_ROWS // PAGE_ROWS)]), np.inf]
-    for low, high in pairwise(limits):
+    page_masses = [group["page_mass"][:] for group in groups]
+    limits = np.r_[np.unique(np.sort(np.concatenate(page_masses))[:: _MERGE_ROWS // PAGE_ROWS]), np.inf]
+    for low, high in pairwise(limits if len(limits) > 1 else (0, 0)):
         parts = []
-        for group in groups:
-            first, last = np.searchsorted(group["page_mass"][:], [low, high])
-            part = hdf5.read(group, "structures", Structures, slice(max(0, first - 1) * PAGE_ROWS, last * PAGE_ROWS))
-            parts.append(part.take((low <= part.mass) & (part.mass < high)))
+        for group, masses in zip(groups, page_masses, strict=True):
+            first, last = np.maximum(np.searchsorted(masses, [low, high]) - [1, 0], 0) * PAGE_ROWS
+            inside = np.searchsorted(hdf5.read_column(group, "structures/mass", slice(first, last)), [low, high])
+            parts.append(hdf5.read(group, "structures", Structures, slice(*(first + inside))))
         yield merge_isomers(Structures.concatenate(parts))
 
 

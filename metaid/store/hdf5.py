@@ -22,7 +22,7 @@ _ALL = slice(None)
 
 
 def write(group: h5py.Group, name: str, value: Any, level: int = 1) -> None:
-    """Store a value under a name, with a gzip level. Writing a table or column to one name again appends its rows."""
+    """Store a value, with a gzip level or 0. Writing a table or column to one name again appends its rows."""
     if isinstance(value, Ragged):
         _append_ragged(group.require_group(name), value, level)
     elif isinstance(value, np.ndarray) and value.dtype == object:
@@ -96,15 +96,9 @@ def _append_array(group: h5py.Group, name: str, array: Array, level: int) -> Non
         cell = tuple(max(1, size) for size in array.shape[1:])
         # Chunks follow the first block of rows, so that small tables make small files.
         rows = max(1, min(max(len(array), 1024), _CHUNK_BYTES // (array.itemsize * int(np.prod(cell)))))
-        group.create_dataset(
-            name,
-            data=array,
-            maxshape=(None,) * array.ndim,
-            chunks=(rows, *cell),
-            compression="gzip",
-            compression_opts=level,
-            shuffle=True,
-        )
+        # Either way a chunk has a checksum: gzip brings its own.
+        filters = {"compression": "gzip", "compression_opts": level, "shuffle": True} if level else {"fletcher32": True}
+        group.create_dataset(name, data=array, maxshape=(None,) * array.ndim, chunks=(rows, *cell), **filters)
     elif len(array):
         dataset = group[name]
         dataset.resize(len(dataset) + len(array), axis=0)

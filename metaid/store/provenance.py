@@ -1,4 +1,4 @@
-"""Finding the model that a stage file was made with."""
+"""Finding the model, or another input, that a stage file was made with."""
 
 from pathlib import Path
 
@@ -22,7 +22,17 @@ def find_model(stage: Path, kind: str, given: str | Path | None) -> Source:
         if (source := model_source(given)).digest != used.digest:
             raise InputError(f"{stage} was made with the model {used.path}, not with {given}. Give that model.")
         return source
-    for path in (Path(used.path), stage.with_name(Path(used.path).name), data.MODEL):
-        if path.is_file() and (source := Source.of("model", path)).digest == used.digest:
-            return source
+    if path := _locate(stage, used, data.MODEL):
+        return Source("model", str(path.absolute()), used.digest)
     raise InputError(f"{stage} was made with the model {used.path}, which has moved or changed. Name it with --model.")
+
+
+def find_source(stage: Path, used: Source) -> Path:
+    if path := _locate(stage, used, data.STRUCTURES):
+        return path
+    raise InputError(f"{stage} was made from {used.path}, which has moved or changed. Put it back, or beside {stage}.")
+
+
+def _locate(stage: Path, used: Source, bundled: Path) -> Path | None:
+    places = Path(used.path), stage.with_name(Path(used.path).name), bundled
+    return next((path for path in places if path.is_file() and Source.of(used.role, path).digest == used.digest), None)

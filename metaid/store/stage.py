@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,17 @@ import h5py
 
 from metaid import __version__
 from metaid.errors import InputError
+from metaid.shard import WHOLE, Shard
 from metaid.store.atomic import atomic_path, refuse_overwrite
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+HEADER = ("kind", "format_version", "metaid_version", "parameters", "sources", "shard")
+# A shard of these is a smaller file of its kind, which the next stage can read as it is.
+_USABLE_SHARDS = ("trees", "kernels", "predictions", "ranks")
+# These get passed on to others, so they name their sources without the folders.
+_PORTABLE = ("model", "database")
 
 # What a file of each kind holds, and the command that makes one.
 KINDS = {
@@ -46,8 +52,9 @@ class Source:
 
     @classmethod
     def of(cls, role: str, path: Path) -> "Source":
-        """A stage file goes by the digest of its recipe; any other file or folder by that of its contents."""
-        digest = read_recipe(path).digest if is_stage_file(path) else _digest_contents(path)
+        """A stage file goes by the digest of its recipe; a model, or any other file or folder, by its contents."""
+        recipe = read_recipe(path) if is_stage_file(path) else None
+        digest = recipe.digest if recipe and recipe.kind != "model" else _digest_contents(path)
         return cls(role, str(path.absolute()), digest)
 
 
@@ -58,7 +65,12 @@ class Recipe:
     kind: str
     parameters: Mapping[str, Any]
     sources: Sequence[Source]
+    shard: Shard = WHOLE  # not in the digest, which shards share with the whole
     metaid_version: str = __version__
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.shard[0] <= self.shard[1]:
+            raise ValueError(f"shard is {self.shard}, but must be (I, N) with I from 1 to N")
 
     @property
     def digest(self) -> str:
@@ -75,15 +87,20 @@ def is_stage_file(path: Path) -> bool:
     return path.is_file() and (path.suffix.lower() in {".h5", ".hdf5"} or h5py.is_hdf5(path))
 
 
-def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
-    """Whether the output already follows this recipe, which is then reported. Call it before any work is done."""
-    refuse_overwrite(output, [Path(source.path) for source in recipe.sources])
-    if output.is_file() and output.stat().st_size and not is_stage_file(output):
-        raise InputError(f"{output} exists and is not a stage file. Remove it, or give a name that ends in .h5.")
+def follows(path: Path, recipe: Recipe) -> bool:
     try:
-        current = not force and read_recipe(output).digest == recipe.digest
+        found = read_recipe(path)
     except InputError:
         return False
+    return (found.digest, found.shard) == (recipe.digest, tuple(recipe.shard))
+
+
+def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
+    """Whether the output already follows this recipe, which is then reported. Call it before any work is done."""
+    refuse_overwrite(output, [path for source in recipe.sources if (path := Path(source.path)).is_absolute()])
+    if output.is_file() and output.stat().st_size and not is_stage_file(output):
+        raise InputError(f"{output} exists and is not a stage file. Remove it, or give a name that ends in .h5.")
+    current = not force and follows(output, recipe)
     if current:
         log.info("%s is up to date (--force redoes it).", output)
         os.utime(output)  # or make would ask again on every run
@@ -98,7 +115,10 @@ def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["metaid_version"] = recipe.metaid_version
         file.attrs["parameters"] = json.dumps(recipe.parameters)
-        file.attrs["sources"] = json.dumps([asdict(source) for source in recipe.sources])
+        portable = recipe.kind in _PORTABLE and recipe.shard == WHOLE
+        sources = [replace(s, path=Path(s.path).name) if portable else s for s in recipe.sources]
+        file.attrs["sources"] = json.dumps([asdict(source) for source in sources])
+        file.attrs["shard"] = recipe.shard
         yield file
 
 
@@ -120,6 +140,10 @@ def open_stage(path: Path, *kinds: str) -> Iterator[h5py.File]:
                 raise InputError(f"{path} was written by metaid {file.attrs['metaid_version']}. Upgrade to read it.")
             if kinds and kind not in kinds:
                 raise InputError(f"{path} holds {KINDS[kind][0]}, but this needs {wanted[0]}.\nRun first: {wanted[1]}")
+            if kinds and kind not in _USABLE_SHARDS and _shard_of(file) != WHOLE:
+                raise InputError(
+                    f"{path} is one shard of {_shard_of(file)[1]}.\nRun first: metaid merge SHARD... -o FILE"
+                )
             yield file
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         if not _is_damage(error):
@@ -130,7 +154,13 @@ def open_stage(path: Path, *kinds: str) -> Iterator[h5py.File]:
 def read_recipe(path: Path, *kinds: str) -> Recipe:
     with open_stage(path, *kinds) as file:
         sources = [Source(**source) for source in json.loads(file.attrs["sources"])]
-        return Recipe(file.attrs["kind"], json.loads(file.attrs["parameters"]), sources, file.attrs["metaid_version"])
+        parameters = json.loads(file.attrs["parameters"])
+        return Recipe(file.attrs["kind"], parameters, sources, _shard_of(file), file.attrs["metaid_version"])
+
+
+def _shard_of(file: h5py.File) -> Shard:
+    number, count = file.attrs.get("shard", WHOLE)
+    return int(number), int(count)
 
 
 def _is_damage(error: Exception) -> bool:
