@@ -92,8 +92,9 @@ class Tape:
         return self.record(total, lambda gradient: _gather(gradient, index, x.buffer(), False, False))
 
     def exp(self, x: Node) -> Node:
-        value = np.exp(np.clip(x.value, -_MAX_EXPONENT, _MAX_EXPONENT))
-        return self.record(value, lambda gradient: x.receive(gradient * value))
+        clipped = np.clip(x.value, -_MAX_EXPONENT, _MAX_EXPONENT)
+        value = np.exp(clipped)
+        return self.record(value, lambda gradient: x.receive(gradient * value * (clipped == x.value)))
 
     def scale(self, x: Node, factor: Array | float) -> Node:
         return self.record(x.value * factor, lambda gradient: x.receive(gradient * factor))

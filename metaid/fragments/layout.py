@@ -140,7 +140,7 @@ def _describe_spectra(peaks: Peaks, precursors: Array) -> Array:
         mix(31, peaks.polarity, peaks.adduct_formula @ NANODALTONS),
         mix(32, peaks.multiplier),
         mix(33, np.searchsorted(_PRECURSOR_SHARES, peaks.precursor_share)),
-        mix(34, np.frexp((peaks.source != NONE).sum(axis=1))[1]),
+        mix(34, np.frexp(peaks.count)[1]),
         mix(35, (8e9 * mean_mz / (precursors @ NANODALTONS)).astype(np.int64)),
     ]
     return np.stack(keys, axis=1)

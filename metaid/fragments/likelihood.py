@@ -6,6 +6,7 @@ from metaid.columns import Array
 from metaid.fragments.layout import Layout
 
 NOISE_FLOOR = 1e-4  # the probability of a peak that no ion explains
+_TYPICAL_PEAKS = 16
 _DRIFT_PENALTY = 1e-3  # on the squared log of the total intensity, which the likelihood leaves free
 
 
@@ -21,11 +22,11 @@ def peak_probabilities(layout: Layout, intensity: Array, total: Array) -> Array:
     return found.reshape(shape) / total[:, None]
 
 
-def loss_and_gradient(layout: Layout, intensity: Array, importance: Array) -> tuple[float, Array]:
-    """Cross-entropy against the peaks' weights, summed over spectra of given importance; and its slope by ion."""
+def loss_and_gradient(layout: Layout, intensity: Array) -> tuple[float, Array]:
+    """Cross-entropy against the peaks' weights, in which spectra with more peaks count more; and its slope by ion."""
     total = total_intensity(layout, intensity)
     probability = peak_probabilities(layout, intensity, total)
-    weight = layout.peaks.weight * importance[:, None]
+    weight = layout.peaks.weight * np.sqrt(layout.peaks.count / _TYPICAL_PEAKS)[:, None]
     loss = _DRIFT_PENALTY * (np.log(total) ** 2).sum() - (weight * np.log(probability + NOISE_FLOOR)).sum()
     pull = weight / (probability + NOISE_FLOOR) / total[:, None]
     push = (pull * probability).sum(axis=1) + 2 * _DRIFT_PENALTY * np.log(total) / total

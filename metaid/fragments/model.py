@@ -12,7 +12,7 @@ from metaid.fragments.autodiff import Node
 from metaid.fragments.ions import CommonFormulas
 from metaid.fragments.keys import KeyIndex
 from metaid.fragments.layout import Layout, lay_out
-from metaid.fragments.network import KINDS, shapes
+from metaid.fragments.network import KINDS, Weights, shapes
 from metaid.fragments.peaks import Peaks
 
 # Any change to what a saved model predicts (cleavages, descriptors, network, peak cleaning) needs a new name.
@@ -50,19 +50,18 @@ class Vocabulary:
         layout = lay_out(graphs, peaks, self.common)
         return layout, {kind: index.find(layout.descriptors[kind]) for kind, index in self._indexes.items()}
 
-    def pack(self, weights: dict[str, Node]) -> FragmentModel:
+    def pack(self, weights: Weights) -> FragmentModel:
         matrices = [weights[name].value for name in self.shapes]
         scales = [np.abs(matrix).max(axis=1, initial=1e-9) / _LEVELS for matrix in matrices]
         levels = [np.rint(matrix / scale[:, None]).ravel() for matrix, scale in zip(matrices, scales, strict=True)]
         ions, losses = np.split(self.common.formula, [self.common.n_ions])
-        return FragmentModel(
-            METHOD, self.descriptors, ions, losses, np.concatenate(levels).astype(np.int8), np.concatenate(scales)
-        )
+        packed = np.concatenate(levels).astype(np.int8)
+        return FragmentModel(METHOD, self.descriptors, ions, losses, packed, np.concatenate(scales))
 
-    def unpack(self, model: FragmentModel) -> dict[str, Node]:
-        levels = Ragged(model.weights, offsets_of([rows * columns for rows, columns in self.shapes.values()]))
-        scales = Ragged(model.scales, offsets_of([rows for rows, _ in self.shapes.values()]))
+    def unpack(self, model: FragmentModel) -> Weights:
+        matrices = Ragged(model.weights, offsets_of([rows * columns for rows, columns in self.shapes.values()]))
+        units = Ragged(model.scales, offsets_of([rows for rows, _ in self.shapes.values()]))
         return {
-            name: Node(levels[i].reshape(shape) * scales[i][:, None])
-            for i, (name, shape) in enumerate(self.shapes.items())
+            name: Node(matrix.reshape(shape) * unit[:, None])
+            for (name, shape), matrix, unit in zip(self.shapes.items(), matrices, units, strict=True)
         }

@@ -1,81 +1,76 @@
-"""AdamW (Loshchilov and Hutter 2019), and a lazy relative of it for tables of embeddings."""
+"""AdamW (Loshchilov and Hutter 2019) for matrices, and Adagrad (Duchi et al. 2011) for tables of embeddings."""
 
 import numpy as np
 
 from metaid.columns import Array
-from metaid.fragments.autodiff import Node
+from metaid.fragments.network import BIASES, KINDS, Weights
 from metaid.jit import jit_vectorised
 
 _MOMENTUM = 0.9
 _MEMORY = 0.995
-_WEIGHT_DECAY = 0.05
-_TABLE_RATE = 30.0  # relative to the learning rate
-_TABLE_DECAY = 0.0
+_WEIGHT_DECAY = 0.1
+_BIAS_RATE = 3.0  # relative to the learning rate
+_TABLE_RATE = 30.0
+_TABLE_DECAY = 0.3
 _TABLE_PRIOR = 1e-3  # added to summed squared gradients, so that a first faint gradient makes no full step
+_MAX_SURGE = 2.0  # a gradient is clipped to this many times the usual norm, or one odd batch can derail the fit
 
 
 class Optimiser:
-    def __init__(self, weights: dict[str, Node], tables: tuple[str, ...]) -> None:
+    def __init__(self, weights: Weights) -> None:
         self._weights = weights
-        self._squares = {name: np.zeros(len(weights[name].value), np.float32) for name in tables}
-        dense = weights.keys() - set(tables)
-        self._moments = {name: np.zeros((2, weights[name].value.size), np.float32) for name in dense}
+        self._squares = {name: np.zeros(len(weights[name].value), np.float32) for name in KINDS}
+        dense = {name: node for name, node in weights.items() if name not in KINDS}
+        self._moments = {name: np.zeros((2, node.value.size), np.float32) for name, node in dense.items()}
         self._steps = 0
+        self._usual_norm = 0.0
 
     def step(self, rate: float, rows: dict[str, Array]) -> None:
         """Apply the gradients and clear them. `rows` names the rows of each table that were used."""
         self._steps += 1
+        clip = self._clipping()
         for name, squares in self._squares.items():
             node = self._weights[name]
-            _adagrad(
-                node.value,
-                node.buffer(),
-                squares,
-                rows[name].ravel(),
-                rate * _TABLE_RATE,
-                rate * _TABLE_DECAY,
-                _TABLE_PRIOR,
-            )
+            _adagrad(node.value, node.buffer(), squares, rows[name].ravel(), clip, rate)
         unbiased = rate * (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
         for name, (mean, square) in self._moments.items():
             node = self._weights[name]
-            bias = name.endswith("bias")
-            _adam(
-                node.value.ravel(),
-                node.buffer().ravel(),
-                mean,
-                square,
-                unbiased * (3 if bias else 1),
-                0.0 if bias else rate * _WEIGHT_DECAY,
-            )
+            step, decay = (unbiased * _BIAS_RATE, 0.0) if name in BIASES else (unbiased, rate * _WEIGHT_DECAY)
+            _adam(node.value.ravel(), node.buffer().ravel(), mean, square, clip, step, decay)
             node.gradient = None
+
+    def _clipping(self) -> float:
+        norm = float(np.linalg.norm([np.linalg.norm(self._weights[name].buffer()) for name in self._moments])) + 1e-9
+        self._usual_norm = self._usual_norm or norm
+        allowed = min(norm, _MAX_SURGE * self._usual_norm)
+        self._usual_norm += (1 - _MOMENTUM) * (allowed - self._usual_norm)
+        return allowed / norm
 
 
 @jit_vectorised
-def _adam(value: Array, gradient: Array, mean: Array, square: Array, rate: float, decay: float) -> None:
-    step, kept = np.float32(rate), np.float32(1 - decay)
+def _adam(value: Array, gradient: Array, mean: Array, square: Array, clip: float, rate: float, decay: float) -> None:
+    factor, step, kept = np.float32(clip), np.float32(rate), np.float32(1 - decay)
     for i in range(len(value)):
-        slope = gradient[i] + np.float32(1e-12)  # keeps the moments of idle weights out of the slow subnormal range
+        slope = factor * gradient[i] + np.float32(1e-12)  # keeps idle moments out of the slow subnormal range
         mean[i] += np.float32(1 - _MOMENTUM) * (slope - mean[i])
         square[i] += np.float32(1 - _MEMORY) * (slope * slope - square[i])
         value[i] = kept * value[i] - step * mean[i] / (np.sqrt(square[i]) + np.float32(1e-4))
 
 
 @jit_vectorised
-def _adagrad(
-    value: Array, gradient: Array, squares: Array, rows: Array, rate: float, decay: float, prior: float
-) -> None:
-    """One accumulator to a row, so that rare descriptors move in proportion to their evidence."""
-    used = np.zeros(len(value) + 1, np.bool_)
+def _adagrad(value: Array, gradient: Array, squares: Array, rows: Array, clip: float, rate: float) -> None:
+    """Only the rows used move, and each has one accumulator."""
+    used = np.zeros(len(value) + 1, np.bool_)  # NONE marks a spare last place
     for row in rows:
         used[row] = True
+    kept = np.float32(1 - rate * _TABLE_DECAY)
     for row in range(len(value)):
         if used[row]:
             square = np.float32(0)
             for k in range(value.shape[1]):
                 square += gradient[row, k] * gradient[row, k]
-            squares[row] += square / value.shape[1]
-            step, kept = np.float32(rate / np.sqrt(squares[row] + prior)), np.float32(1 - decay)
+            squares[row] += clip * clip * square / value.shape[1]
+            step = np.float32(clip * rate * _TABLE_RATE / np.sqrt(squares[row] + _TABLE_PRIOR))
             for k in range(value.shape[1]):
                 value[row, k] = kept * value[row, k] - step * gradient[row, k]
                 gradient[row, k] = 0

@@ -42,6 +42,10 @@ class Peaks(Table):
     adduct_formula: Array  # (spectra, elements)
     precursor_share: Array  # of the intensity
 
+    @property
+    def count(self) -> Array:
+        return np.count_nonzero(self.weight, axis=1)
+
 
 def clean(spectra: Spectra) -> Peaks:
     """Raises ValueError for an adduct that is multiply charged, or has an unsupported element."""

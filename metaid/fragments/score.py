@@ -15,9 +15,11 @@ from metaid.fragments.model import FragmentModel, Vocabulary
 from metaid.fragments.network import Prediction, predict
 from metaid.fragments.peaks import Peaks, Spectra, clean
 
-SCORE_NAMES = ("likelihood", "lenient_likelihood", "peak_likelihood", "overlap", "cosine", "observed", "explained")
-_BATCH = 24
-_LENIENT_FLOOR = 3e-3
+SCORE_NAMES = (
+    *("evidence", "likelihood", "peak_likelihood", "heavy_likelihood"),
+    *("overlap", "cosine", "observed", "explained"),
+)
+_BATCH = 48
 _MIN_SHOWN_INTENSITY = 1e-3
 
 
@@ -57,7 +59,7 @@ class FragmentScorer:
     def explain(self, graph: Graphs, spectrum: Spectra) -> Explanation:
         """Both tables have one row."""
         layout, prediction = self._predict(graph, clean(spectrum))
-        roots, matches = prediction.ions.value.ravel(), layout.matches
+        roots, matches = prediction.ions.value, layout.matches
         intensity = (roots / roots.max(initial=1e-20)) ** 2
         shown = np.flatnonzero(intensity >= _MIN_SHOWN_INTENSITY)
         shown = shown[np.argsort(layout.ion_mz.values[shown])]
@@ -82,15 +84,19 @@ def _likeliest_atoms(layout: Layout, prediction: Prediction, ion: int) -> Array:
 
 
 def _compare(layout: Layout, prediction: Prediction) -> Array:
-    intensity, weight = prediction.ions.value.ravel().astype(np.float64), layout.peaks.weight
+    """The scores that docs/fragment-model.md defines, in the order of SCORE_NAMES."""
+    weight, count = layout.peaks.weight, layout.peaks.count
+    intensity = prediction.ions.value.astype(np.float64)
     total = total_intensity(layout, intensity)
     probability = peak_probabilities(layout, intensity, total)
-    gain, present = np.log1p(probability / NOISE_FLOOR), weight > 0
+    gain = np.log1p(probability / NOISE_FLOOR)
+    heavy = weight * np.where(weight > 0, layout.peaks.mz, 0) ** 2
     norms = np.sqrt(total_intensity(layout, intensity**2) * (weight**2).sum(axis=1)) / total
     scores = [
+        np.sqrt(count) * (weight**0.75 * probability**0.25).sum(axis=1),
         (weight * gain).sum(axis=1),
-        (weight * np.log1p(probability / _LENIENT_FLOOR)).sum(axis=1),
-        gain.sum(axis=1) / np.maximum(present.sum(axis=1), 1),
+        gain.sum(axis=1) / np.maximum(count, 1),
+        (heavy * gain).sum(axis=1) / np.maximum(heavy.sum(axis=1), 1e-20),
         np.sqrt(weight * probability).sum(axis=1),
         (weight * probability).sum(axis=1) / np.maximum(norms, 1e-20),
         probability.sum(axis=1),
