@@ -27,6 +27,7 @@ _ALWAYS_KEPT = ("spectrum", "atom", "bond", "cut")  # kinds whose first descript
 _POOLING = 0.25  # keeps sums over atoms near the scale of one atom
 _TYPICAL_ATOMS = 25
 _INITIAL_LOG_INTENSITY = -7.0  # so that a molecule's total starts near 1
+_INITIAL_LOG_TERM = -5.0  # cleavages get a head start, or memorised ions explain the peaks first and starve them
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def initial_weights(matrices: dict[str, tuple[int, int]], rng: np.random.Generat
         deviation = 0.0 if name in BIASES else 0.02 if small else WIDTH**-0.5
         weights[name] = Node(rng.standard_normal(shape, np.float32) * np.float32(deviation))
     weights["class_bias"].value[:] = _INITIAL_LOG_INTENSITY
+    weights["term_bias"].value[:] = _INITIAL_LOG_TERM
     return weights
 
 

@@ -1,6 +1,7 @@
 """Measured spectra as the model reads them, and the matching of ions to their peaks."""
 
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -52,26 +53,32 @@ def clean(spectra: Spectra) -> Peaks:
     adducts = [parse_adduct(text) for text in spectra.adduct]
     if multiple := [adduct for adduct in adducts if abs(adduct.charge) != 1]:
         raise ValueError(f"the fragment model needs a singly charged ion, not {multiple[0]}")
-    shape = len(spectra), MAX_PEAKS
+    fresh = _differs_from_previous(spectra)
+    shape = fresh.sum(), MAX_PEAKS
     mz, weight, source = np.full(shape, np.inf), np.zeros(shape), np.full(shape, NONE)
-    precursor_share = np.zeros(len(spectra))
-    for row, (masses, heights) in enumerate(zip(spectra.mz, spectra.intensity, strict=True)):
-        kept = _select(masses, heights, spectra.precursor_mz[row])
-        roots = np.sqrt(heights[kept], dtype=np.float64)
-        mz[row, : len(kept)], weight[row, : len(kept)], source[row, : len(kept)] = (
-            masses[kept],
-            roots / roots.sum(),
-            kept,
-        )
-        if survived := heights[np.abs(masses - spectra.precursor_mz[row]) <= _PRECURSOR_WINDOW_DA].sum():
-            precursor_share[row] = survived / (survived + heights[kept].sum())
+    precursor_share = np.zeros(len(mz))
+    for place, row in enumerate(np.flatnonzero(fresh)):
+        masses, heights, precursor_mz = spectra.mz[row], spectra.intensity[row], spectra.precursor_mz[row]
+        kept = _select(masses, heights, precursor_mz)
+        roots, filled = np.sqrt(heights[kept], dtype=np.float64), (place, slice(len(kept)))
+        mz[filled], weight[filled], source[filled] = masses[kept], roots / roots.sum(), kept
+        if survived := heights[np.abs(masses - precursor_mz) <= _PRECURSOR_WINDOW_DA].sum():
+            precursor_share[place] = survived / (survived + heights[kept].sum())
+    places = np.cumsum(fresh) - 1
     return Peaks(
-        *(mz, weight, source, np.asarray(spectra.tolerance_ppm, np.float64)),
+        *(mz[places], weight[places], source[places], np.asarray(spectra.tolerance_ppm, np.float64)),
         np.array([adduct.polarity for adduct in adducts], np.int64),
         np.array([adduct.multiplier for adduct in adducts], np.int16),
         np.array([adduct.vector for adduct in adducts], np.int16).reshape(-1, len(ELEMENTS)),
-        precursor_share,
+        precursor_share[places],
     )
+
+
+def _differs_from_previous(spectra: Spectra) -> Array:
+    """A spectrum that is repeated for each of its candidates is cleaned only once."""
+    rows = zip(spectra.precursor_mz.tolist(), spectra.mz, spectra.intensity, strict=True)
+    content = ((precursor_mz, mz.tobytes(), intensity.tobytes()) for precursor_mz, mz, intensity in rows)
+    return np.array([previous != current for previous, current in pairwise(chain([None], content))], bool)
 
 
 def _select(mz: Array, intensity: Array, precursor_mz: float) -> Array:

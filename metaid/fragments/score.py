@@ -50,7 +50,8 @@ class FragmentScorer:
         peaks, which = clean(spectrum), np.arange(len(graphs)) * (len(spectrum) > 1)
         scores = np.zeros((len(graphs), len(SCORE_NAMES)), np.float32)
         # BLAS rounds a row according to its place in the batch, so batches follow an order of their own.
-        content = [atoms.tobytes() + bonds.tobytes() for atoms, bonds in zip(graphs.atoms, graphs.bonds, strict=True)]
+        parts = zip(graphs.atoms, graphs.bonds, spectrum.adduct[which], strict=True)
+        content = [(atoms.tobytes(), bonds.tobytes(), adduct) for atoms, bonds, adduct in parts]
         order = np.array(sorted(range(len(graphs)), key=content.__getitem__))
         for rows in (order[block] for block in blocks(len(graphs), _BATCH)):
             scores[rows] = _compare(*self._predict(graphs.take(rows), peaks.take(which[rows])))

@@ -60,7 +60,7 @@ def test_a_continuation_learns_a_new_adduct_and_leaves_its_start_alone(model):
     graphs, spectrum = graphs_of(amide(3, 4)), spectrum_of(amide(3, 4), {"C4H8NO": 1}, "[M-H]-")
     before = FragmentScorer(model).score(graphs, spectrum)
     continued = fit_fragment_model(graphs, spectrum, start=model, epochs=20)
-    assert FragmentScorer(continued).score(graphs, spectrum)[0, 0] > before[0, 0] + 1
+    assert FragmentScorer(continued).score(graphs, spectrum)[0, 1] > before[0, 1] + 1
     assert np.array_equal(FragmentScorer(model).score(graphs, spectrum), before)
 
 

@@ -99,6 +99,12 @@ def test_a_spectrum_that_says_nothing_scores_zero(scorer, ions):
     assert not len(scorer.explain(graphs_of(PARACETAMOL), spectrum).peak)
 
 
+def test_each_candidate_may_have_its_own_spectrum(scorer):
+    graphs, spectra = amides([(2, 3), (2, 3), (3, 2), (2, 3)])
+    alone = [scorer.score(graphs.take([row]), spectra.take([row]))[0] for row in range(len(graphs))]
+    np.testing.assert_allclose(scorer.score(graphs, spectra), alone, rtol=1e-4)
+
+
 def test_no_candidates_give_no_scores(scorer):
     assert scorer.score(graphs_of(), amides([(2, 2)])[1]).shape == (0, len(SCORE_NAMES))
 
