@@ -92,9 +92,10 @@ class Tape:
         return self.record(total, lambda gradient: _gather(gradient, index, x.buffer(), False, False))
 
     def exp(self, x: Node) -> Node:
+        """Beyond the limits, only a gradient that leads back passes: else a value would run away, or stick there."""
         clipped = np.clip(x.value, -_MAX_EXPONENT, _MAX_EXPONENT)
         value = np.exp(clipped)
-        return self.record(value, lambda gradient: x.receive(gradient * value * (clipped == x.value)))
+        return self.record(value, lambda gradient: x.receive(gradient * value * ((x.value - clipped) * gradient >= 0)))
 
     def scale(self, x: Node, factor: Array | float) -> Node:
         return self.record(x.value * factor, lambda gradient: x.receive(gradient * factor))

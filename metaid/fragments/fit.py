@@ -18,6 +18,7 @@ from metaid.fragments.peaks import Peaks, Spectra, clean
 from metaid.parallel import map_threads, progress
 
 _BATCH = 16
+_MIN_WARM_UP_STEPS = 100
 _MOST_DESCRIPTORS = 24_000  # of each kind
 _MOST_IONS, _MOST_LOSSES = 2560, 1024
 _MIN_COUNT = 3
@@ -31,6 +32,9 @@ class _Schedule:
     epochs: int
     rate: float
     warm_up: float
+
+    def rate_at(self, step: int, n_steps: int) -> float:
+        return self.rate * min((step + 1) / max(self.warm_up * n_steps, _MIN_WARM_UP_STEPS), 1 - step / n_steps)
 
 
 _AFRESH = _Schedule(18, 5e-3, 0.03)
@@ -89,10 +93,10 @@ def _survey(graphs: Graphs, peaks: Peaks) -> list[Array]:
 
 
 def _most_frequent(keys: Array, most: int) -> Array:
-    """A place for each of the most frequent keys."""
+    """A place for each of the most frequent keys. Rare ones are kept only if all are rare, as in a tiny library."""
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:most]
-    return first[order[counts[order] >= _MIN_COUNT]]
+    return first[order[counts[order] >= min(_MIN_COUNT, counts.max(initial=0))]]
 
 
 def _descend(
@@ -113,5 +117,4 @@ def _descend(
         ions = predict(tape, weights, layout, rows).ions
         ions.receive(loss_and_gradient(layout, ions.value)[1])
         tape.backward()
-        done = (step + 0.5) / len(batches)
-        optimiser.step(schedule.rate * min(done / schedule.warm_up, 1 - done), rows)
+        optimiser.step(schedule.rate_at(step, len(batches)), rows)

@@ -1,5 +1,7 @@
 """AdamW (Loshchilov and Hutter 2019) for matrices, and Adagrad (Duchi et al. 2011) for tables of embeddings."""
 
+import math
+
 import numpy as np
 
 from metaid.columns import Array
@@ -8,10 +10,9 @@ from metaid.jit import jit_vectorised
 
 _MOMENTUM = 0.9
 _MEMORY = 0.995
-_WEIGHT_DECAY = 0.1
+_WEIGHT_DECAY = 0.05
 _BIAS_RATE = 3.0  # relative to the learning rate
 _TABLE_RATE = 30.0
-_TABLE_DECAY = 0.3
 _TABLE_PRIOR = 1e-3  # added to summed squared gradients, so that a first faint gradient makes no full step
 _MAX_SURGE = 2.0  # a gradient is clipped to this many times the usual norm, or one odd batch can derail the fit
 
@@ -26,9 +27,17 @@ class Optimiser:
         self._usual_norm = 0.0
 
     def step(self, rate: float, rows: dict[str, Array]) -> None:
-        """Apply the gradients and clear them. `rows` names the rows of each table that were used."""
+        """Apply the gradients and clear them. `rows` names the rows of each table that were used.
+
+        A gradient that overflowed is dropped. The tables' gradients pass through the matrices, so those show it.
+        """
+        norm = math.hypot(*(np.linalg.norm(self._weights[name].buffer()) for name in self._moments))
+        if not math.isfinite(norm):
+            for node in self._weights.values():
+                node.gradient = None
+            return
         self._steps += 1
-        clip = self._clipping()
+        clip = self._clipping(norm + 1e-9)
         for name, squares in self._squares.items():
             node = self._weights[name]
             _adagrad(node.value, node.buffer(), squares, rows[name].ravel(), clip, rate)
@@ -39,8 +48,7 @@ class Optimiser:
             _adam(node.value.ravel(), node.buffer().ravel(), mean, square, clip, step, decay)
             node.gradient = None
 
-    def _clipping(self) -> float:
-        norm = float(np.linalg.norm([np.linalg.norm(self._weights[name].buffer()) for name in self._moments])) + 1e-9
+    def _clipping(self, norm: float) -> float:
         self._usual_norm = self._usual_norm or norm
         allowed = min(norm, _MAX_SURGE * self._usual_norm)
         self._usual_norm += (1 - _MOMENTUM) * (allowed - self._usual_norm)
@@ -63,7 +71,6 @@ def _adagrad(value: Array, gradient: Array, squares: Array, rows: Array, clip: f
     used = np.zeros(len(value) + 1, np.bool_)  # NONE marks a spare last place
     for row in rows:
         used[row] = True
-    kept = np.float32(1 - rate * _TABLE_DECAY)
     for row in range(len(value)):
         if used[row]:
             square = np.float32(0)
@@ -72,5 +79,5 @@ def _adagrad(value: Array, gradient: Array, squares: Array, rows: Array, clip: f
             squares[row] += clip * clip * square / value.shape[1]
             step = np.float32(clip * rate * _TABLE_RATE / np.sqrt(squares[row] + _TABLE_PRIOR))
             for k in range(value.shape[1]):
-                value[row, k] = kept * value[row, k] - step * gradient[row, k]
+                value[row, k] -= step * gradient[row, k]
                 gradient[row, k] = 0

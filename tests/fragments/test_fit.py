@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import count
 
 import h5py
 import numpy as np
@@ -11,7 +12,7 @@ from metaid.fragments.likelihood import loss_and_gradient
 from metaid.fragments.model import FragmentModel, Vocabulary
 from metaid.fragments.network import predict
 from metaid.fragments.peaks import Spectra, clean
-from metaid.fragments.score import FragmentScorer
+from metaid.fragments.score import SCORE_NAMES, FragmentScorer
 from metaid.store import hdf5
 from tests.fragments.builders import amide, amides, graphs_of, spectrum_of
 
@@ -64,9 +65,25 @@ def test_a_continuation_learns_a_new_adduct_and_leaves_its_start_alone(model):
     assert np.array_equal(FragmentScorer(model).score(graphs, spectrum), before)
 
 
+@pytest.mark.parametrize("surge", [np.nan, np.inf, 1e15])
+def test_one_wild_gradient_does_not_derail_the_fit(monkeypatch, surge):
+    steps = count()
+
+    def wild(layout, intensity):
+        loss, gradient = loss_and_gradient(layout, intensity)
+        return loss, gradient * surge if next(steps) == 30 else gradient
+
+    monkeypatch.setattr("metaid.fragments.fit.loss_and_gradient", wild)
+    graphs, spectra = amides(UNSEEN * 2)
+    with np.errstate(all="ignore"):
+        fitted = fit_fragment_model(graphs, spectra, epochs=80)
+    assert FragmentScorer(fitted).score(graphs, spectra)[:, SCORE_NAMES.index("observed")].min() > 0.9
+
+
 def test_a_library_of_one_spectrum_fits():
     graphs, spectra = amides([(2, 3)])
-    assert np.isfinite(FragmentScorer(fit_fragment_model(graphs, spectra)).score(graphs, spectra)).all()
+    scores = FragmentScorer(fit_fragment_model(graphs, spectra, epochs=80)).score(graphs, spectra)
+    assert scores[0, SCORE_NAMES.index("observed")] > 0.9
 
 
 def test_a_library_without_fragments_is_refused():
