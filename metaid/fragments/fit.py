@@ -37,7 +37,7 @@ class _Schedule:
         return self.rate * min((step + 1) / max(self.warm_up * n_steps, _MIN_WARM_UP_STEPS), 1 - step / n_steps)
 
 
-_AFRESH = _Schedule(18, 5e-3, 0.03)
+_AFRESH = _Schedule(14, 5e-3, 0.03)
 _CONTINUED = _Schedule(5, 2.5e-3, 0.3)  # the optimiser's state is not kept, and the long warm-up rebuilds it
 
 

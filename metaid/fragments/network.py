@@ -21,6 +21,10 @@ KINDS = ("spectrum", "atom", "bond", "cut", "group", "core")  # of descriptor; e
 BIASES = ("class_bias", "factor_bias", "term_bias")  # with a row for each polarity
 WIDTH = 64
 _ROUNDS = 3  # of message passing
+HIDDEN = (  # the square matrices
+    *(f"{part}{i}" for i in range(_ROUNDS) for part in ("self", "neighbours", "update")),
+    *("member", "molecule", "stays", "leaves", "to_cut", "cut_out", "group_out", "to_core"),
+)
 _DROPOUT = 0.1
 _DESCRIPTOR_DROPOUT = 0.2
 _ALWAYS_KEPT = ("spectrum", "atom", "bond", "cut")  # kinds whose first descriptor is too basic to drop
@@ -40,11 +44,9 @@ class Prediction:
 
 def shapes(n_descriptors: list[int], n_common: int) -> dict[str, tuple[int, int]]:
     """Every matrix of weights, in the order in which a model stores them."""
-    square = [f"{part}{i}" for i in range(_ROUNDS) for part in ("self", "neighbours", "update")]
-    square += ["member", "molecule", "stays", "leaves", "to_cut", "cut_out", "group_out", "to_core"]
     return {
         **{kind: (count, WIDTH) for kind, count in zip(KINDS, n_descriptors, strict=True)},
-        **dict.fromkeys(square, (WIDTH, WIDTH)),
+        **dict.fromkeys(HIDDEN, (WIDTH, WIDTH)),
         "shifts": (WIDTH, N_SHIFTS),
         "classes": (WIDTH, N_ION_CLASSES),
         "terms": (WIDTH, n_common),

@@ -11,6 +11,7 @@ from metaid.fragments.fit import fit_fragment_model
 from metaid.fragments.likelihood import loss_and_gradient
 from metaid.fragments.model import FragmentModel, Vocabulary
 from metaid.fragments.network import predict
+from metaid.fragments.optimiser import orthogonalise
 from metaid.fragments.peaks import Spectra, clean
 from metaid.fragments.score import SCORE_NAMES, FragmentScorer
 from metaid.store import hdf5
@@ -49,6 +50,13 @@ def test_an_unseen_compound_beats_its_isomers(model, acyl, amine):
     isomers.append("C" * (acyl - 1) + "C(=O)CN" + "C" * amine)
     scores = FragmentScorer(model).score(graphs_of(*isomers), amides([(acyl, amine)])[1])
     assert scores[:, 0].argmax() == acyl - 1
+
+
+def test_orthogonalising_approaches_the_polar_factor():
+    matrices = np.random.default_rng(0).normal(size=(3, 16, 16)) + 8 * np.eye(16)
+    left, _, right = np.linalg.svd(matrices)
+    in_singular_basis = left.transpose(0, 2, 1) @ orthogonalise(matrices) @ right.transpose(0, 2, 1)
+    assert np.abs(in_singular_basis - np.eye(16)).max() < 0.35
 
 
 def test_the_fit_does_not_depend_on_jobs():
