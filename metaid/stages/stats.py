@@ -98,7 +98,8 @@ def _join_hits(tables: list[FeatureTable], ranks: Sequence[Path], rt_s: Array) -
         if len(refusals) == len(tables):
             raise refusals[0]
     hits = [hit for joined in found for hit in joined]
-    columns = {key: texts(hit.get(key) or "" for hit in hits) for key in HIT_COLUMNS}
+    # The best structure need not have the best formula, and must be shown with its own.
+    columns = {key: texts(hit.get(f"hit_{key}") or hit.get(key) or "" for hit in hits) for key in HIT_COLUMNS}
     confidence, times = (np.array([hit.get(key) for hit in hits], float) for key in ("confidence", "rt_s"))
     return columns | {"confidence": confidence, "rt_s": np.where(np.isnan(rt_s), times, rt_s)}
 

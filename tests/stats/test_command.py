@@ -140,7 +140,8 @@ def test_mistakes_get_a_message(metaid, small, labels, arguments, message):
 
 def test_structures_come_from_ranks_of_the_same_run(metaid, small, tmp_path, monkeypatch):
     hit = {"source": "run.mgf", "feature_id": "2", "precursor_mz": 100.251, "rt_s": 61.0, "confidence": 0.9}
-    hit |= {"formula": "C2H6O", "adduct": "[M+H]+", "name": "ethanol", "inchikey": "LFQSCWFLJHTTHZ", "smiles": "CCO"}
+    hit |= {"adduct": "[M+H]+", "name": "ethanol", "inchikey": "LFQSCWFLJHTTHZ", "smiles": "CCO"}
+    hit |= {"formula": "CH2O2", "hit_formula": "C2H6O"}
     monkeypatch.setattr("metaid.stages.tables.best_hits", lambda path: [hit])
     (tmp_path / "ranks").touch()
     arguments = ["stats", "pca", *small(), "--ranks", tmp_path / "ranks", "--force"]
@@ -148,7 +149,9 @@ def test_structures_come_from_ranks_of_the_same_run(metaid, small, tmp_path, mon
     assert [(r["feature_id"], r["name"]) for r in rows(tmp_path / "out/importance.tsv") if r["name"]] == [
         ("2", "ethanol")
     ]
-    assert 'alt="CCO"' in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert 'alt="CCO"' in page
+    assert "C2H6O [M+H]+" in page
     hit["precursor_mz"] = 300.0
     assert "not from the same run" in metaid(*arguments, status=1).output
 
