@@ -108,18 +108,25 @@ class Tape:
 
 @jit
 def _gather(x: Array, index: Array, total: Array, clear: bool, relu: bool) -> None:
+    """Three rows at a time, absent ones with a weight of zero, which spares passes and mispredicted branches."""
+    zero, width = np.float32(0), index.shape[1]
     for row in range(index.shape[0]):
-        if clear:
-            for column in range(x.shape[1]):
-                total[row, column] = 0
-        for k in range(index.shape[1]):
-            if index[row, k] >= 0:
-                other = np.uint32(index[row, k])  # unsigned, so that no test for wrapping round hinders vectorising
+        for k in range(0, width, 3):
+            a = index[row, k]
+            b = index[row, k + 1] if k + 1 < width else -1
+            c = index[row, k + 2] if k + 2 < width else -1
+            keep, floor = k > 0 or not clear, zero if relu and k + 3 >= width else np.float32(-np.inf)
+            if max(a, b, c) >= 0:
+                # Unsigned, so that no test for wrapping round hinders vectorising.
+                i, j, m = np.uint32(max(a, 0)), np.uint32(max(b, 0)), np.uint32(max(c, 0))
+                u, v, w = np.float32(a >= 0), np.float32(b >= 0), np.float32(c >= 0)
                 for column in range(x.shape[1]):
-                    total[row, column] += x[other, column]
-        if relu:
-            for column in range(x.shape[1]):
-                total[row, column] = total[row, column] if total[row, column] > 0 else np.float32(0)
+                    before = total[row, column]
+                    after = (before if keep else zero) + u * x[i, column] + v * x[j, column] + w * x[m, column]
+                    total[row, column] = after if after > floor else floor
+            elif not keep or floor == 0:
+                for column in range(x.shape[1]):
+                    total[row, column] = max(total[row, column], floor) if keep else zero
 
 
 @jit

@@ -88,7 +88,8 @@ def _survey(graphs: Graphs, peaks: Peaks) -> list[Array]:
     layout = lay_out(graphs, peaks, nothing)
     matched = layout.matches.ion[layout.matches.closeness > _MIN_CLOSENESS]
     ions = ion_formulas(layout.cores, layout.ions, nothing, layout.precursors, matched)
-    seen = layout.descriptors | {"core": layout.descriptors["core"][np.isin(layout.ions.of_core, matched).any(axis=1)]}
+    fruitful = layout.core_type[np.isin(layout.ions.of_core, matched).any(axis=1)]
+    seen = layout.descriptors | {"core": layout.descriptors["core"][fruitful]}
     return [*(np.unique(seen[kind]) for kind in KINDS), ions, layout.precursors[layout.ion_owner[matched]] - ions]
 
 

@@ -163,7 +163,7 @@ def _add_common(
     places: Array,
 ) -> int:
     """Write one molecule's common ions from place `first` on, and return where they end."""
-    excess = np.zeros(len(common_key), np.int32)
+    excess = np.zeros(len(common_key), np.bool_)
     for element in range(_N_ELEMENTS):
         available = precursor[element]
         for entry in range(len(excess)):

@@ -43,7 +43,7 @@ def find_slot(slots: Array, keys: Array, key: int, first: int) -> int:
 
 
 class KeyIndex:
-    """Finds the places of keys in an array of distinct keys."""
+    """Finds the places of keys in an array; of a repeated key, the last."""
 
     def __init__(self, keys: Array) -> None:
         self._keys, self._slots = keys, empty_slots(len(keys))
@@ -52,6 +52,13 @@ class KeyIndex:
     def find(self, queries: Array) -> Array:
         """NONE for a key that is absent."""
         return _probe(self._slots, self._keys, queries.ravel(), False).reshape(queries.shape)
+
+
+def distinct(keys: Array) -> tuple[Array, Array]:
+    """One place for each distinct key, and each key's number among those: `np.unique` without its sorting."""
+    places = KeyIndex(keys).find(keys)
+    chosen = places == np.arange(len(keys))
+    return np.flatnonzero(chosen), (np.cumsum(chosen) - 1)[places]
 
 
 @jit

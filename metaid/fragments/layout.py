@@ -12,7 +12,7 @@ from metaid.chem.graph import CHARGE, ELEMENT, HYDROGENS, ORDER, Graphs
 from metaid.columns import Array, Ragged
 from metaid.fragments.cleavage import NONE, Cleavages, cleave
 from metaid.fragments.ions import CommonFormulas, Cores, Ions, find_cores, find_ions
-from metaid.fragments.keys import NANODALTONS, mix
+from metaid.fragments.keys import NANODALTONS, distinct, mix
 from metaid.fragments.peaks import Matches, Peaks, match
 
 _VALENCE_CLASSES = 38
@@ -38,6 +38,7 @@ class Layout:
     arc_source: Array
     arc_target: Array
     core_owner: Array
+    core_type: Array  # its row of descriptors, which the equal cores of isomers share
     descriptors: dict[str, Array]  # for each kind of thing, (things, descriptors)
 
 
@@ -56,9 +57,9 @@ def lay_out(graphs: Graphs, peaks: Peaks, common: CommonFormulas) -> Layout:
     ends = graphs.bonds.values[:, :ORDER] + graphs.atoms.offsets[graphs.bonds.owners, None]
     source, target = ends.ravel(), ends[:, ::-1].ravel()
     descriptors = _describe_graphs(graphs, cleavages, source, target, peaks.polarity)
-    descriptors["core"] = _describe_cores(cores, core_owner, molecules, peaks.polarity)
+    descriptors["core"], core_type = _describe_cores(cores, core_owner, molecules, peaks.polarity)
     descriptors["spectrum"] = _describe_spectra(peaks, precursors)
-    links = (_column(index) for index in (graphs.atoms.owners, source, target, core_owner))
+    links = (_column(index) for index in (graphs.atoms.owners, source, target, core_owner, core_type))
     matches = match(ion_mz, peaks)
     return Layout(peaks, precursors, cleavages, cores, ions, ion_mz, ion_owner, ion_class, matches, *links, descriptors)
 
@@ -103,8 +104,8 @@ def _describe_graphs(
     ]
     lost = cleavages.group_formula @ NANODALTONS
     arcs = cleavages.group_arcs
-    n_bonds = (arcs != NONE).sum(axis=1)
-    cleavage = np.append(cut[1], 0)[arcs].sum(axis=1)
+    n_bonds = 1 + (arcs[:, 1] != NONE) + (arcs[:, 2] != NONE)
+    cleavage = np.append(cut[1], 0)[arcs] @ np.ones(3, np.int64)
     group = [mix(16, lost, n_bonds), mix(17, cleavage), mix(18, cleavage, lost)]
     return {
         "atom": np.stack([element, radius_0, rings, radius_1, radius_2], axis=1),
@@ -114,21 +115,24 @@ def _describe_graphs(
     }
 
 
-def _describe_cores(cores: Cores, owner: Array, molecules: Array, polarity: Array) -> Array:
-    formula, sign = cores.formula.values.astype(np.int64), polarity[owner]
+def _describe_cores(cores: Cores, owner: Array, molecules: Array, polarity: Array) -> tuple[Array, Array]:
+    """The descriptors of the distinct cores, and each core's row of them."""
+    chosen, rows = distinct(cores.key + mix(19, molecules @ NANODALTONS, polarity)[owner])
+    formula, owner = cores.formula.values[chosen].astype(np.int64), owner[chosen]
+    key, valences, sign = cores.key[chosen], cores.free_valences[chosen], polarity[owner]
     whole = (molecules @ NANODALTONS)[owner]
-    hetero = cores.key - formula[:, C] * NANODALTONS[C] - formula[:, H] * NANODALTONS[H]
+    hetero = key - formula[:, C] * NANODALTONS[C] - formula[:, H] * NANODALTONS[H]
     whole_hetero = (molecules[:, N:] @ NANODALTONS[N:])[owner]
     keys = [
-        mix(20, cores.key, sign),
-        mix(21, whole - cores.key, sign),
+        mix(20, key, sign),
+        mix(21, whole - key, sign),
         mix(22, hetero, sign),
         mix(23, whole_hetero - hetero, sign),
-        mix(24, formula[:, C], np.minimum(cores.free_valences, 24)),
-        mix(25, 12 * cores.key // whole, np.minimum(formula[:, N], 2), np.minimum(formula[:, O], 2)),
-        mix(26, formula[:, NA:].any(axis=1), cores.free_valences & 1),
+        mix(24, formula[:, C], np.minimum(valences, 24)),
+        mix(25, 12 * key // whole, np.minimum(formula[:, N], 2), np.minimum(formula[:, O], 2)),
+        mix(26, formula[:, NA:].any(axis=1), valences & 1),
     ]
-    return np.stack(keys, axis=1)
+    return np.stack(keys, axis=1), rows
 
 
 def _describe_spectra(peaks: Peaks, precursors: Array) -> Array:

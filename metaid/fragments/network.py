@@ -83,7 +83,8 @@ def predict(tape: Tape, w: Weights, layout: Layout, rows: dict[str, Array]) -> P
     cuts = tape.dot(tape.dropout(tape.add(*ends, embedded["cut"], relu=True), _DROPOUT), w["cut_out"])
     parts = (cuts, layout.cleavages.group_arcs), (members, layout.cleavages.group_atoms)
     groups = tape.dot(tape.add(*parts, embedded["group"], relu=True), w["group_out"])
-    cores = tape.add(embedded["core"], (tape.dot(molecule, w["to_core"]), layout.core_owner))
+    formulas = tape.add(embedded["core"]), layout.core_type
+    cores = tape.add(formulas, (tape.dot(molecule, w["to_core"]), layout.core_owner))
     pieces = tape.add((groups, layout.cores.piece_groups), (cores, layout.cores.piece_core), relu=True)
     pieces = tape.exp(tape.dot(pieces, w["shifts"]))
     return Prediction(_to_ions(tape, w, layout, pieces, molecule), pieces.value)

@@ -20,6 +20,7 @@ SCORE_NAMES = (
     *("overlap", "cosine", "observed", "explained"),
 )
 _BATCH = 48
+_WORKING_BYTES = 30 << 20
 _MIN_SHOWN_INTENSITY = 1e-3
 
 
@@ -38,6 +39,8 @@ class FragmentScorer:
     def __init__(self, model: FragmentModel) -> None:
         self._vocabulary = Vocabulary.of(model)
         self._weights = self._vocabulary.unpack(model)
+        # Once glibc has freed a block this large, it stops handing each batch's memory back to be faulted in afresh.
+        np.empty(_WORKING_BYTES, np.uint8)
 
     def _predict(self, graphs: Graphs, peaks: Peaks) -> tuple[Layout, Prediction]:
         layout, rows = self._vocabulary.lay_out(graphs, peaks)
