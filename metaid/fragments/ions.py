@@ -133,16 +133,24 @@ def find_ions(cores: Cores, precursors: Array, common: CommonFormulas) -> Ions:
     offsets = np.zeros(len(precursors) + 1, np.int64)
     slots = empty_slots((int(cores.formula.lengths.max()) * N_SHIFTS + len(common)) // 2)
     whole_key, whole_valences = (precursors @ NANODALTONS).tolist(), free_valences(precursors).tolist()
+    written = key, valences, places
     for row, precursor in enumerate(precursors):
         first, own = offsets[row], slice(*cores.formula.offsets[row : row + 2].tolist())
         count = _add_common(
-            *(common.by_element, common.key, common.free_valences, common.n_ions),
-            *(precursor, whole_key[row], whole_valences[row], slots, first, key, valences, places),
+            common.by_element,
+            common.key,
+            common.free_valences,
+            common.n_ions,
+            precursor,
+            whole_key[row],
+            whole_valences[row],
+            slots,
+            first,
+            *written,
         )
-        offsets[row + 1] = _add_shifted(
-            *(cores.formula.values[own], cores.key[own], cores.free_valences[own], of_core[own]),
-            *(precursor, whole_key[row], slots, first, count, key, valences, places),
-        )
+        own_cores = cores.formula.values[own], cores.key[own], cores.free_valences[own], of_core[own]
+        arguments = *own_cores, precursor, whole_key[row], slots, first, count, *written
+        offsets[row + 1] = _add_shifted(*arguments)
     found = slice(offsets[-1])
     return Ions(Ragged(key[found], offsets), valences[found], places[found], of_core)
 

@@ -65,7 +65,7 @@ def distinct(keys: Array) -> tuple[Array, Array]:
 def _probe(slots: Array, keys: Array, queries: Array, insert: bool) -> Array:
     places = np.zeros(len(queries), np.int32)
     for i in range(len(queries)):
-        slot = find_slot(slots, keys, queries[i], np.int64(0))
+        slot = find_slot(slots, keys, queries[i], np.int64(0))  # type: ignore[arg-type]  # a literal would compile anew
         if insert:
             slots[slot] = i
         places[i] = slots[slot]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, NA, C, H, N, O
+from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, NA, C, H, K, N, O
 from metaid.chem.graph import CHARGE, ELEMENT, HYDROGENS, ORDER, Graphs
 from metaid.columns import Array, Ragged
 from metaid.fragments.cleavage import NONE, Cleavages, cleave
@@ -59,9 +59,23 @@ def lay_out(graphs: Graphs, peaks: Peaks, common: CommonFormulas) -> Layout:
     descriptors = _describe_graphs(graphs, cleavages, source, target, peaks.polarity)
     descriptors["core"], core_type = _describe_cores(cores, core_owner, molecules, peaks.polarity)
     descriptors["spectrum"] = _describe_spectra(peaks, precursors)
-    links = (_column(index) for index in (graphs.atoms.owners, source, target, core_owner, core_type))
-    matches = match(ion_mz, peaks)
-    return Layout(peaks, precursors, cleavages, cores, ions, ion_mz, ion_owner, ion_class, matches, *links, descriptors)
+    return Layout(
+        peaks=peaks,
+        precursors=precursors,
+        cleavages=cleavages,
+        cores=cores,
+        ions=ions,
+        ion_mz=ion_mz,
+        ion_owner=ion_owner,
+        ion_class=ion_class,
+        matches=match(ion_mz, peaks),
+        atom_owner=_column(graphs.atoms.owners),
+        arc_source=_column(source),
+        arc_target=_column(target),
+        core_owner=_column(core_owner),
+        core_type=_column(core_type),
+        descriptors=descriptors,
+    )
 
 
 def _column(index: Array) -> Array:
@@ -130,14 +144,14 @@ def _describe_cores(cores: Cores, owner: Array, molecules: Array, polarity: Arra
         mix(23, whole_hetero - hetero, sign),
         mix(24, formula[:, C], np.minimum(valences, 24)),
         mix(25, 12 * key // whole, np.minimum(formula[:, N], 2), np.minimum(formula[:, O], 2)),
-        mix(26, formula[:, NA:].any(axis=1), valences & 1),
+        mix(26, formula[:, NA] + formula[:, K] > 0, valences & 1),
     ]
     return np.stack(keys, axis=1), rows
 
 
 def _describe_spectra(peaks: Peaks, precursors: Array) -> Array:
     """The adduct, and stand-ins for the collision energy, which instruments state on scales that do not compare."""
-    metal = peaks.adduct_formula[:, NA:].any(axis=1)
+    metal = peaks.adduct_formula[:, NA] + peaks.adduct_formula[:, K] > 0
     mean_mz = (np.where(peaks.source != NONE, peaks.mz, 0) * peaks.weight).sum(axis=1)
     keys = [
         mix(30, peaks.polarity, metal),

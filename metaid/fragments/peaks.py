@@ -57,7 +57,7 @@ def clean(spectra: Spectra) -> Peaks:
     shape = fresh.sum(), MAX_PEAKS
     mz, weight, source = np.full(shape, np.inf), np.zeros(shape), np.full(shape, NONE)
     precursor_share = np.zeros(len(mz))
-    for place, row in enumerate(np.flatnonzero(fresh)):
+    for place, row in enumerate(np.flatnonzero(fresh).tolist()):
         masses, heights, precursor_mz = spectra.mz[row], spectra.intensity[row], spectra.precursor_mz[row]
         kept = _select(masses, heights, precursor_mz)
         roots, filled = np.sqrt(heights[kept], dtype=np.float64), (place, slice(len(kept)))
