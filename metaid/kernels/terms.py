@@ -61,7 +61,7 @@ class Mixture:
         return cls(weights, means, scales)
 
     def mix(self, terms: Array, means: Array, scales: Array) -> Array:
-        """float32 rows from terms (rows, terms, first landmarks), and those rows' own means and scales (rows, terms)."""
+        """float32 rows from terms (rows, terms, first landmarks), and the rows' own means and scales (rows, terms)."""
         shifts = np.ascontiguousarray(means - self.means.mean(axis=1), np.float32)
         factors = np.ascontiguousarray(scales * self.weights, np.float32)
         return _mix(terms, shifts, factors, self.means, self.scales, np.float32(self.squared_share))

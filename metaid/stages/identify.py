@@ -16,6 +16,7 @@ from metaid.stages.rank import rank_candidates
 from metaid.stages.summary import summarise
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.provenance import model_source
+from metaid.store.stage import copy_stage, is_stage_file
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,10 @@ def identify(
     for path in (spectra, trees, predictions, ranks, *(output / f"{table}.tsv" for table in TABLES)):
         refuse_overwrite(path, [*inputs, *map(Path, structure_files), Path(model)])
     model_source(model)
-    parse_spectra(inputs, spectra, polarity=polarity, jobs=jobs, force=force)
+    if len(inputs) == 1 and is_stage_file(inputs[0]) and not polarity:
+        copy_stage(inputs[0], spectra, "spectra", force)
+    else:
+        parse_spectra(inputs, spectra, polarity=polarity, jobs=jobs, force=force)
     for name in structure_files:
         ensure_database(name, jobs)  # so that a mistake in one shows before the long stages
     compute_trees(

@@ -1,7 +1,6 @@
 """Join shards into what one job would have written."""
 
 import logging
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,9 @@ from metaid.stages.identify import STAGE_FILES, write_results
 from metaid.stages.index import join_databases
 from metaid.stages.kernel import join_reference_kernels
 from metaid.stages.train import join_model
-from metaid.store.atomic import atomic_path, refuse_overwrite
+from metaid.store.atomic import refuse_overwrite
 from metaid.store.queries import join_rows
-from metaid.store.stage import KINDS, WHOLE, Recipe, create_stage, is_current, read_recipe
+from metaid.store.stage import KINDS, WHOLE, Recipe, copy_stage, create_stage, is_current, read_recipe
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,7 @@ def merge_shards(
         raise InputError(f"{unfinished[0]} is not a finished results folder: it has no ranks.h5. Rerun its job.")
     _check([shard / "ranks.h5" for shard in shards])
     spectra, *others = STAGE_FILES
-    if not is_current(output / spectra, read_recipe(shards[0] / spectra), force):
-        with atomic_path(output / spectra) as temporary:
-            shutil.copyfile(shards[0] / spectra, temporary)
+    copy_stage(shards[0] / spectra, output / spectra, "spectra", force)
     for name in others:
         _merge_files([shard / name for shard in shards], output / name, jobs, force)
     write_results(output, report=report, jobs=jobs, force=force)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -120,6 +121,13 @@ def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
         file.attrs["sources"] = json.dumps([asdict(source) for source in sources])
         file.attrs["shard"] = recipe.shard
         yield file
+
+
+def copy_stage(source: Path, output: Path, kind: str, force: bool) -> None:
+    if not follows(output, recipe := read_recipe(source, kind)) or (force and not output.samefile(source)):
+        is_current(output, recipe, force=True)  # refuses what must not be overwritten
+        with atomic_path(output) as temporary:
+            shutil.copyfile(source, temporary)
 
 
 @contextmanager
