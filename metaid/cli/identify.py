@@ -12,17 +12,24 @@ from metaid.cli.rank import check_sources, ranking_options
 @click.command("identify")
 @click.argument("inputs", metavar="SPECTRA...", nargs=-1, required=True, type=options.PATH)
 @options.output_folder
-@click.option("--model", default="default", metavar="MODEL.h5", help="A model of your own.  [default: the bundled one]")
+@click.option(
+    "--model",
+    default="default",
+    type=click.Path(),
+    metavar="MODEL.h5",
+    help="A model of your own.  [default: the bundled one]",
+)
 @ranking_options
 @polarity
 @search_options
+@click.option("--report/--no-report", default=True, help="Write report.html.  [default: report]")
 @options.shard
 @options.jobs
 @options.force
 def command(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Name the compounds behind MS/MS spectra, in one go.
 
-    Writes features.tsv, candidates.tsv and the stage files. A rerun resumes.
+    Writes report.html, features.tsv, candidates.tsv and the stage files. A rerun resumes.
 
     \b
     Examples:

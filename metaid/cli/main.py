@@ -24,6 +24,7 @@ COMMANDS = (
     "predict",
     "rank",
     "merge",
+    "report",
     "export",
     "evaluate",
     "info",

@@ -13,6 +13,7 @@ from metaid.stages.index import ensure_database
 from metaid.stages.parse import parse_spectra
 from metaid.stages.predict import predict_from_trees
 from metaid.stages.rank import rank_candidates
+from metaid.stages.report import write_report
 from metaid.stages.summary import summarise
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.provenance import model_source
@@ -39,6 +40,7 @@ def identify(
     adducts: str | Iterable[str] | None = None,
     ppm: float | None = None,
     elements: str | None = None,
+    report: bool = True,
     shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
@@ -79,7 +81,7 @@ def identify(
         jobs=jobs,
         force=force,
     )
-    write_results(output, report=shard == WHOLE, jobs=jobs, force=force)
+    write_results(output, report=report and shard == WHOLE, jobs=jobs, force=force)
 
 
 def write_results(folder: Path, *, report: bool, jobs: int | None, force: bool) -> None:
@@ -87,4 +89,7 @@ def write_results(folder: Path, *, report: bool, jobs: int | None, force: bool) 
     ranks, tables = folder / STAGE_FILES[-1], {table: folder / f"{table}.tsv" for table in TABLES}
     for table, path in tables.items():
         export(ranks, path, table=table)
-    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, tables.values())))
+    pages = [folder / "report.html"] if report else []
+    for page in pages:
+        write_report(ranks, page, jobs=jobs, force=force)
+    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, [*pages, *tables.values()])))

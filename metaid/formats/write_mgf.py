@@ -1,0 +1,32 @@
+"""Annotated spectra in Mascot generic format, with the field names of GNPS and matchms."""
+
+from collections.abc import Iterable
+from typing import TextIO
+
+from metaid.features import POLARITY_NAMES
+from metaid.formats.values import decimal, has_spectrum, hit_fields, known, peak_lines
+from metaid.results import Result
+
+
+def write_mgf(stream: TextIO, results: Iterable[Result]) -> None:
+    """Peaks' formulas go in a field, since readers take a third column for the charge."""
+    for result in filter(has_spectrum, results):
+        formulas = result.peak_formulas()
+        fields = {
+            "TITLE": result.feature_id,
+            "FEATURE_ID": result.feature_id,
+            "SOURCE_FILE": result.source,
+            "PEPMASS": decimal(result.precursor_mz),
+            "CHARGE": f"{result.charge or 1}{'+' if result.polarity > 0 else '-'}" if result.polarity else "",
+            "IONMODE": POLARITY_NAMES[result.polarity],
+            "MSLEVEL": "2",
+            "RTINSECONDS": decimal(result.rt_s, 6),
+            "CCS": decimal(result.ccs),
+            "NAME": result.hit.name if result.hit else "",
+            "FORMULA": result.formula,
+            "ADDUCT": result.adduct,
+            **hit_fields(result.hit),
+            "PEAK_FORMULAS": ",".join(formulas) if any(formulas) else "",
+        }
+        lines = [f"{name}={value}" for name, value in known(fields).items()]
+        stream.write("\n".join(["BEGIN IONS", *lines, *peak_lines(result), "END IONS", "", ""]))

@@ -1,0 +1,101 @@
+"""The page of an identification run. Its data are packed in blocks, which the browser unpacks on demand."""
+
+import gzip
+import hashlib
+import json
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, MASSES
+from metaid.features import OK
+from metaid.rank.metrics import SURE
+from metaid.report.page import render
+
+BLOCK_FEATURES = 32
+_SCRIPTS = ("dom.js", "molecule.js", "spectrum.js", "feature.js", "table.js", "app.js")
+
+# Kinds of evidence by group. One that is missing here is shown under its own name.
+_EVIDENCE = {
+    "Formula": {
+        "formula_score": "Log probability of formula and adduct",
+        "known_formula": "Bonus for a known formula",
+        "explained_intensity": "Intensity in the tree",
+        "fragment_count": "Fragments in the tree",
+    },
+    "Fingerprint": {
+        "fingerprint_cosine": "Cosine to the predicted fingerprint",
+        "platt": "Platt score",
+        "modified_platt": "Modified Platt score",
+        "bayes": "Bayesian network score",
+        "platt_ratio": "Platt score above chance",
+    },
+    "Fragments": {
+        "fragment_cosine": "Cosine to the predicted spectrum",
+        "fragment_explained": "Measured intensity that is predicted",
+        "fragment_observed": "Predicted intensity that is measured",
+        "fragment_overlap": "Overlap of the two spectra",
+        "fragment_evidence": "Weight of matching peaks",
+        "fragment_likelihood": "Log likelihood, by intensity",
+        "fragment_peak_likelihood": "Log likelihood, all peaks alike",
+        "fragment_heavy_likelihood": "Log likelihood, heavy peaks first",
+    },
+    "Training library": {
+        "in_library": "In the library",
+        "has_spectrum": "Has a spectrum of this polarity",
+        "library_match": "Similarity to its own spectra",
+        "nearest_spectrum": "Similarity to the nearest spectrum",
+        "best_analogue": "Best analogue among similar spectra",
+        "mean_analogue": "Mean likeness to those analogues",
+        "familiarity": "Likeness to any training structure (not scored)",
+    },
+}
+
+
+def pack(value: Any) -> str:
+    """Base64 holds no character that means anything in HTML, whatever the names inside."""
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False)
+    return b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+
+
+def recipe_mark(digest: str) -> str:
+    """What the top of a page says if it was made by this recipe."""
+    return f'data-recipe="{digest}"'
+
+
+def render_hits(
+    rows: Sequence[dict[str, Any]],
+    blocks: Sequence[str],
+    reasons: Mapping[str, str],
+    evidence: Sequence[str],
+    parameters: Mapping[str, Any],
+    digest: str,
+) -> str:
+    """`rows` are the table's, `blocks` the packed details, and `reasons` an example for each status."""
+    script = "\n".join(files("metaid.report").joinpath("templates", name).read_text("utf-8") for name in _SCRIPTS)
+    script = f'"use strict";\n{script}'
+    settings = {"blockSize": BLOCK_FEATURES, "sure": SURE, "electron": ELECTRON_MASS, "evidence": _label(evidence)}
+    statuses = Counter(row["status"] for row in rows if row["status"] != OK)
+    return render(
+        "hits.html",
+        sources=list(dict.fromkeys(row["source"] for row in rows)),
+        parameters=parameters,
+        skipped=[(status, count, reasons[status]) for status, count in statuses.most_common()],
+        mark=recipe_mark(digest),
+        index=pack(settings | {"masses": dict(zip(ELEMENTS, MASSES.tolist(), strict=True)), "rows": rows}),
+        blocks=blocks,
+        script=script,
+        script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _label(kinds: Sequence[str]) -> list[dict[str, Any]]:
+    labelled = {kind: (group, label) for group, labels in _EVIDENCE.items() for kind, label in labels.items()}
+    labelled |= {kind: ("Other", kind.replace("_", " ").capitalize()) for kind in kinds if kind not in labelled}
+    return [
+        {"kind": kind, "column": kinds.index(kind), "group": group, "label": label}
+        for kind, (group, label) in labelled.items()
+        if kind in kinds
+    ]

@@ -1,0 +1,92 @@
+"""Reading a stage file feature by feature."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import h5py
+import numpy as np
+
+from metaid.chem.formula import formula_mass
+from metaid.columns import Array
+from metaid.rank.candidates import Candidates, Outcomes
+from metaid.results import Hit, Result, Tree, formula_texts
+from metaid.store import hdf5
+from metaid.store.queries import Block, read_blocks
+
+_BLOCK_FEATURES = 1024
+
+
+def read_results(file: h5py.File, top: int = 0, min_confidence: float = 0.0) -> Iterator[Result]:
+    """Every feature of a file with trees; from ranks, with its `top` hits (0 for all) of at least this confidence."""
+    owners = hdf5.read_column(file, "candidates/feature") if "candidates" in file else None
+    for block in read_blocks(file, _BLOCK_FEATURES):
+        results = _measured(file, block)
+        if owners is None:
+            yield from results
+            continue
+        rows = block.feature_rows
+        candidates = hdf5.read(file, "candidates", Candidates, slice(*np.searchsorted(owners, [rows.start, rows.stop])))
+        ranks = np.arange(len(candidates)) - np.searchsorted(candidates.feature, candidates.feature) + 1
+        kept = (ranks <= (top or np.inf)) & (candidates.confidence >= min_confidence)
+        first_tree = _starts(block.hypotheses.feature, len(results)) + block.hypothesis_rows.start
+        candidates = replace(candidates, feature=candidates.feature - rows.start).take(kept)
+        hits = _hits(candidates, ranks[kept], first_tree, json.loads(file.attrs["evidence"]))
+        outcomes = hdf5.read(file, "outcomes", Outcomes, rows)
+        for row, (start, stop) in enumerate(pairwise(_starts(candidates.feature, len(results)))):
+            bits = zip(outcomes.likely_bit[row].tolist(), outcomes.likely_probability[row].tolist(), strict=True)
+            yield replace(
+                results[row],
+                hits=hits[start:stop],
+                best_tree=max(0, int(outcomes.hypothesis[row] - first_tree[row])),
+                n_candidates=len(outcomes.key[row]),
+                likely_bits=dict(bits),
+            )
+
+
+def _starts(owners: Array, count: int) -> Array:
+    return np.searchsorted(owners, np.arange(count + 1))
+
+
+def _measured(file: h5py.File, block: Block) -> list[Result]:
+    features, trees = block.features, _trees(block)
+    names = ("source", "feature_id", "status", "reason", "precursor_mz", "rt_s", "polarity", "charge", "ccs")
+    columns = {name: getattr(features, name).tolist() for name in (*names, "n_spectra")}
+    columns |= {"stated_name": features.name, "mz": features.mz, "intensity": features.intensity}
+    if "tolerance_ppm" in file:
+        columns["tolerance_ppm"] = hdf5.read_column(file, "tolerance_ppm", block.feature_rows).tolist()
+    return [
+        Result(**{name: column[row] for name, column in columns.items()}, trees=trees[start:stop])
+        for row, (start, stop) in enumerate(pairwise(_starts(block.hypotheses.feature, len(features))))
+    ]
+
+
+def _trees(block: Block) -> list[Tree]:
+    hypotheses, tree = block.hypotheses, block.hypotheses.tree
+    shares = np.exp(hypotheses.score).tolist(), hypotheses.explained_intensity.tolist()
+    vertices = tree.formula, tree.parent, tree.mz, tree.intensity
+    return list(map(Tree, formula_texts(hypotheses.formula), hypotheses.adduct, *shares, *vertices))
+
+
+def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[str]) -> list[Hit]:
+    structures = candidates.structure
+    formulas, masses = formula_texts(structures.formula), formula_mass(structures.formula)
+    return [
+        Hit(
+            rank=int(ranks[row]),
+            score=float(candidates.score[row]),
+            confidence=float(candidates.confidence[row]),
+            tree=int(candidates.hypothesis[row] - first_tree[candidates.feature[row]]),
+            formula=formulas[row],
+            adduct=candidates.adduct[row],
+            mass=float(masses[row]),
+            inchikey=structures.inchikey[row],
+            smiles=structures.smiles[row],
+            name=structures.name[row],
+            ids=structures.ids[row],
+            evidence=dict(zip(kinds, candidates.evidence[row].tolist(), strict=True)),
+            extra=json.loads(structures.extra[row] or "{}"),
+        )
+        for row in range(len(candidates))
+    ]
