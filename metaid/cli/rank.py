@@ -34,7 +34,7 @@ _OPTIONS = (
         type=click.Choice(SCORES),
         default=RankSettings.score,
         show_default=True,
-        help="What to rank by: all the evidence, or one kind beside the formula's probability.",
+        help="What to rank by: everything; everything but the prior; or one kind of evidence.",
     ),
     click.option(
         "--min-confidence",

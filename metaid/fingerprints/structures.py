@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from metaid.fingerprints.substructures import Fingerprints, describe
 
 SEPARATOR = "; "  # between the names, ids and other values of the isomers that a row stands for
 _MASS_DECIMALS = 8
-_CATALOGUE_NUMBER = re.compile(r"\d{3}")
+_ODD_NAME = re.compile(r"\d{3}|[+-]\)$|^.{0,3}$")
+_ODD_NAME_OF_ACID = re.compile(_ODD_NAME.pattern + "|ate$")
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def merge_isomers(structures: Structures) -> Structures:
         chosen[group] = min(rows, key=lambda row: (-structures.charge[row], structures.smiles[row]))
     merged = structures.take(chosen)
     for group, rows in groups.items():
-        merged.name[group] = _join(structures.name[rows], _common_first)
+        merged.name[group] = _join_names(structures.name[rows])
         merged.ids[group] = _join(structures.ids[rows])
         merged.extra[group] = _join_extra(structures.extra[rows])
         lists = sorted({tuple(pair) for text in structures.lists[rows] if text for pair in json.loads(text)})
@@ -110,16 +111,20 @@ def merge_isomers(structures: Structures) -> Structures:
     return merged
 
 
-def _join(cells: Iterable[str], order: Callable[[str], Any] = str) -> str:
+def _join(cells: Iterable[str]) -> str:
     distinct: dict[str, str] = {}
-    for value in sorted((value for cell in cells if cell for value in cell.split(SEPARATOR)), key=order):
+    for value in sorted((value for cell in cells if cell for value in cell.split(SEPARATOR)), reverse=True):
         distinct.setdefault(value.casefold(), value)
-    return SEPARATOR.join(distinct.values())
+    return SEPARATOR.join(sorted(distinct.values()))
 
 
-def _common_first(name: str) -> tuple[bool, int, str]:
-    """Short names are the common ones, unless they are catalogue numbers."""
-    return bool(_CATALOGUE_NUMBER.search(name)), len(name), name
+def _join_names(cells: Iterable[str]) -> str:
+    """The common name first: short, part of the names of salts and stereoisomers, and no catalogue number or ion."""
+    names = _join(cells).split(SEPARATOR)
+    everything = SEPARATOR.join(names).casefold()
+    odd = _ODD_NAME_OF_ACID if "acid" in everything else _ODD_NAME
+    order = sorted(names, key=lambda name: (bool(odd.search(name)), -everything.count(name.casefold()), len(name)))
+    return SEPARATOR.join(order)
 
 
 def _join_extra(cells: Iterable[str]) -> str:

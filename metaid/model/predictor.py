@@ -1,6 +1,7 @@
 """From kernel rows to the probabilities of substructures."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from metaid.model.svm import STEP, add_products
 NEIGHBOURS = 32
 # Log odds are kept in twelfths. The limit smooths probabilities by about one over the size of a large library.
 _LEVELS_PER_NAT, _MOST_LEVELS = 12, 114
+_TILE_LANDMARKS = 512  # their kernel values stay in the processor's cache while every SVM reads them
 _PADDING = 64  # every query then takes the same path through the vectorised sum, whichever others are beside it
 
 
@@ -53,15 +55,21 @@ class Predictions(Table):
         rows, bits = np.nonzero(self.levels >= 0)
         bits = bits[np.lexsort((-self.levels[rows, bits], rows))]
         likely = Ragged(bits.astype(np.int32), offsets_of(np.bincount(rows, minlength=len(self))))
-        return likely, likely.with_values(sigmoid(self.levels[rows, bits] / np.float64(_LEVELS_PER_NAT)))
+        return likely, likely.with_values(
+            sigmoid(self.levels[rows, bits] / np.float64(_LEVELS_PER_NAT)).astype(np.float16)
+        )
 
 
 class Predictor:
     """SVMs unpacked for use. Threads may share it. Landmarks outside the mask `usable` are never neighbours."""
 
     def __init__(self, svms: Svms, usable: Array | None = None) -> None:
-        running = np.cumsum(svms.gap.values, dtype=np.int64)
-        self._landmarks = (running - np.r_[0, running][svms.gap.offsets[:-1]].repeat(svms.gap.lengths)).astype(np.int32)
+        self._landmarks = np.empty(len(svms.gap.values), np.int32)
+        own = [
+            np.cumsum(gaps, out=row) for gaps, row in zip(svms.gap, svms.gap.with_values(self._landmarks), strict=True)
+        ]
+        tiles = np.arange(0, self._landmarks.max(initial=0) + 1 + _TILE_LANDMARKS, _TILE_LANDMARKS, np.int32)
+        self._borders = np.column_stack([row.searchsorted(tiles) for row in own]) + svms.gap.offsets[:-1]
         self._levels = svms.level.values.astype(np.float32)
         self._svms, self._usable = svms, usable
 
@@ -72,12 +80,15 @@ class Predictor:
         columns = np.zeros((kernel.shape[1], count + -count % _PADDING), np.float32)
         columns[:, :count] = rows.T
         sums = np.zeros((len(svms), columns.shape[1]), np.float32)
-        add_products(self._landmarks, self._levels, svms.gap.offsets, columns, sums)
+        for starts, ends in pairwise(self._borders):
+            add_products(self._landmarks, self._levels, starts, ends, columns, sums)
         log_odds = svms.slope * (svms.step * sums[:, :count].T + svms.bias) + svms.intercept
         levels = np.clip(np.rint(log_odds * _LEVELS_PER_NAT), -_MOST_LEVELS, _MOST_LEVELS).astype(np.int8, order="C")
         if self._usable is not None:
             rows[:, ~self._usable] = -1
         kept = min(NEIGHBOURS, rows.shape[1])
-        nearest = np.sort(np.argpartition(rows, -kept, axis=1)[:, -kept:], axis=1)
-        nearest = np.take_along_axis(nearest, np.argsort(-np.take_along_axis(rows, nearest, 1), 1, kind="stable"), 1)
+        least = np.partition(rows, -kept, axis=1)[:, -kept, None]
+        queries, nearest = np.divmod(np.flatnonzero(rows >= least), rows.shape[1])
+        nearest = nearest[np.lexsort((-rows[queries, nearest], queries))]
+        nearest = nearest[np.searchsorted(queries, np.arange(count))[:, None] + np.arange(kept)]
         return Predictions(levels, nearest.astype(np.int32), np.take_along_axis(rows, nearest, 1).astype(np.float16))

@@ -11,7 +11,7 @@ from metaid.columns import Array
 from metaid.jit import jit, jit_vectorised
 
 # Coefficients move on this grid, so that a byte holds one exactly. Later steps make up for earlier ones' rounding.
-STEP = np.float32(1 / 16)
+STEP = np.float32(1 / 8)
 # The error in the margin that each sweep lets stand. The last is repeated until few coefficients move.
 FINE = (0.8, 0.5, 0.3, 0.2, 0.15, 0.1, 0.07)
 ROUGH = (0.9, 0.6, 0.4, 0.25)  # enough for calibration
@@ -89,17 +89,17 @@ def _sweep(
                     used += 1
             ends[svm + 1] = used
             moved[svm] += used - ends[svm]
-        add_products(rows, steps, ends, kernel, values)
+        add_products(rows, steps, ends[:-1], ends[1:], kernel, values)
     return moved
 
 
 @jit_vectorised
-def add_products(rows: Array, factors: Array, ends: Array, dense: Array, out: Array) -> None:
-    """out += sparse @ dense, where row i of the sparse matrix is `rows` and `factors` from `ends[i]` to the next."""
+def add_products(rows: Array, factors: Array, starts: Array, ends: Array, dense: Array, out: Array) -> None:
+    """out += sparse @ dense, where row i of the sparse matrix is `rows` and `factors` from `starts[i]` to `ends[i]`."""
     for left in range(0, dense.shape[1], _TILE_COLUMNS):
         for i in range(len(out)):
             target = out[i, left : left + _TILE_COLUMNS]
-            at, end = ends[i], ends[i + 1]
+            at, end = starts[i], ends[i]
             while at + 4 <= end:
                 a, b = dense[rows[at], left:], dense[rows[at + 1], left:]
                 c, d = dense[rows[at + 2], left:], dense[rows[at + 3], left:]

@@ -18,9 +18,33 @@ class Candidates(Table):
     hypothesis: Array  # int64: a row of the hypotheses
     adduct: Array  # text: the hypothesis's, except that a permanent cation needs no proton
     score: Array  # float32: on one scale for all of a feature's candidates
+    spectrum_score: Array  # float32: the score without the prior
     confidence: Array  # float32: the probability that this is the compound
     evidence: Array  # float32 (candidates, kinds of evidence), whose names the file gives
     structure: Structures  # without graphs and fingerprints
+
+    @property
+    def ranks(self) -> Array:
+        return ranks_within(self.feature)
+
+
+@dataclass(frozen=True)
+class Pools(Table):
+    """One row for each feature: what the last pass needs of all its candidates."""
+
+    spectrum_score: Ragged  # float32
+    key: Ragged  # uint32: see `short_keys`
+    place: Ragged  # int16: of the hypothesis, among the feature's
+    familiarity: Ragged  # float16
+    in_library: Ragged  # bool
+
+
+@dataclass(frozen=True)
+class LikelyBits(Table):
+    """One row for each hypothesis, as `Predictions.likely` gives them."""
+
+    bit: Ragged  # int32
+    probability: Ragged  # float16
 
 
 @dataclass(frozen=True)
@@ -34,6 +58,11 @@ class Outcomes(Table):
     key: Ragged  # uint32: see `short_keys`
     score: Ragged  # float32
     familiarity: Ragged  # float16: greatest similarity to a training structure, which is the spectrum-blind baseline
+
+
+def ranks_within(owners: Array) -> Array:
+    """1, 2, 3... within each run of a sorted array."""
+    return np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
 
 
 def short_keys(skeletons: Iterable[bytes]) -> Array:

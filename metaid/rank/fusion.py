@@ -1,35 +1,60 @@
 """One score from all the evidence: a weighted sum, fitted so that its softmax over a list picks the truth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from metaid.columns import Array, offsets_of
 from metaid.rank.evidence import EVIDENCE
+from metaid.rank.prior import traits_of
 
 _RIDGE = 1.0  # on standardised terms
 _NEWTON_STEPS = 50
 
+PRIOR_TRAITS = ("familiarity_if_new", "in_library")
 _FORMULA = ("formula_score", "known_formula")
-_FRAGMENTS = tuple(name for name in EVIDENCE if name.startswith("fragment_") and name != "fragment_count")
-_MATCH = ("in_library", "has_spectrum", "library_match", "close_match")
-_FINGERPRINTS = ("platt_ratio", "modified_platt", "bayes", "fingerprint_cosine", "best_analogue", "mean_analogue")
-# The terms of each score. Familiarity is in none: resembling the training set is no evidence.
+_FRAGMENTS = ("fragment_evidence", "fragment_likelihood", "fragment_heavy_likelihood", "fragment_observed")
+_MATCH = ("has_spectrum", "library_match", "close_match")
+_FINGERPRINTS = ("platt_ratio", "bayes", "fingerprint_cosine", "best_analogue", "mean_analogue")
+_EVERYTHING = (*_FORMULA, *_FRAGMENTS, *_MATCH, *_FINGERPRINTS, *PRIOR_TRAITS)
+# The terms of each score. The last is what a library too small for a ranker of its own inherits.
 TERMS = {
-    "fused": (*_FORMULA, *_FRAGMENTS, *_MATCH, *_FINGERPRINTS),
+    "fused": _EVERYTHING,
+    "spectrum": _EVERYTHING,
     "platt": (*_FORMULA, "platt"),
     "modified-platt": (*_FORMULA, "modified_platt"),
     "bayes": (*_FORMULA, "bayes"),
     "fragments": (*_FORMULA, *_FRAGMENTS),
-    "without-svms": (*_FORMULA, *_FRAGMENTS, *_MATCH),
+    "without-svms": (*_FORMULA, *_FRAGMENTS, *_MATCH, "in_library"),
+}
+# What each score's confidence reads of the best candidate.
+_FIT = (
+    "formula_score",
+    "explained_intensity",
+    "log_fragment_count",
+    "in_library",
+    "library_match",
+    "fragment_evidence",
+    "fragment_likelihood",
+    "fragment_overlap",
+    "fragment_explained",
+)
+OF_BEST = dict.fromkeys(TERMS, (*_FIT, "fingerprint_cosine", "nearest_spectrum", "mean_analogue")) | {
+    "without-svms": _FIT
+}
+
+_CLOSE = 0.4  # about the kernel value of one compound on two instruments
+_DERIVED: dict[str, Callable[[dict[str, Array]], Array]] = {
+    "close_match": lambda column: np.maximum(column["library_match"] - _CLOSE, 0),
+    "familiarity_if_new": lambda column: traits_of(column["familiarity"], column["in_library"])[:, 0],
+    "log_fragment_count": lambda column: np.log1p(column["fragment_count"]),
 }
 
 
 def terms_of(evidence: Array, names: Sequence[str]) -> Array:
     """float64 (candidates, names): columns of the evidence, and functions of them."""
     column = dict(zip(EVIDENCE, evidence.T.astype(np.float64), strict=True))
-    column["close_match"] = np.maximum(column["library_match"] - 0.4, 0)
-    return np.column_stack([column[name] for name in names])
+    return np.column_stack([_DERIVED[name](column) if name in _DERIVED else column[name] for name in names])
 
 
 def fit_weights(lists: Sequence[Array], truths: Sequence[int]) -> Array:

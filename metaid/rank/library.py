@@ -11,6 +11,7 @@ from metaid.fingerprints.substructures import SKETCH_WORDS
 from metaid.jit import jit, jit_vectorised
 
 LIBRARY_EVIDENCE = ("in_library", "has_spectrum", "library_match", "best_analogue", "mean_analogue")
+_STEPS = 1024  # of familiarity, which half precision then holds exactly
 _SHARPNESS = 12  # how fast a neighbour's say falls with its kernel value
 
 
@@ -92,6 +93,6 @@ def _greatest_similarity(sketches: Array, known: Array, known_counts: Array) -> 
         best = np.int32(0)
         for j in range(len(shared)):
             both = np.float32(shared[j])
-            best = max(best, np.int32(both * np.float32(4096) / (count + known_counts[j] - both)))
-        greatest[i] = best / 4096
+            best = max(best, np.int32(both * np.float32(_STEPS) / (count + known_counts[j] - both)))
+        greatest[i] = best / _STEPS
     return greatest

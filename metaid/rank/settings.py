@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-SCORES = ("fused", "platt", "modified-platt", "bayes", "fragments")
+SCORES = ("fused", "spectrum", "platt", "modified-platt", "bayes", "fragments")
 
 
 @dataclass(frozen=True)

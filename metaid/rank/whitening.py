@@ -54,7 +54,8 @@ class WhitenedCosine:
         deviation = probabilities.astype(np.float32) - self._mean
         weighted, along = deviation * self._precision, deviation @ self._axes
         candidates = np.zeros((len(bits), len(along)), np.float32)
-        add_products(bits.values, np.ones(len(bits.values), np.float32), bits.offsets, self._axes, candidates)
+        ones = np.ones(len(bits.values), np.float32)
+        add_products(bits.values, ones, bits.offsets[:-1], bits.offsets[1:], self._axes, candidates)
         candidates -= self._centre
         owners = bits.owners
         products = np.bincount(owners, weighted[bits.values], len(bits)) - weighted @ self._mean

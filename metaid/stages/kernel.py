@@ -21,7 +21,7 @@ from metaid.parallel import map_threads, progress
 from metaid.shard import WHOLE, Shard, owns
 from metaid.store import hdf5
 from metaid.store.provenance import find_model, model_source
-from metaid.store.queries import Block, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ def _against_model(
     def write(rows: slice, target: h5py.File) -> None:
         with open_stage(trees) as file:
             block = read_block(file, rows)
-        block.carry_forward(target)
+        append_rows(target, block.tables())
         for kernels in stream(block):
             hdf5.write(target, "kernels", kernels, level=0)  # gzip would take longer than computing them
 

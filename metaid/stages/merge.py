@@ -12,6 +12,7 @@ from metaid.stages.fingerprint import join_fingerprints
 from metaid.stages.identify import STAGE_FILES, write_results
 from metaid.stages.index import join_databases
 from metaid.stages.kernel import join_reference_kernels
+from metaid.stages.rank_finish import finish_ranks
 from metaid.stages.train import join_model
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.queries import join_rows
@@ -20,7 +21,8 @@ from metaid.store.stage import KINDS, WHOLE, Recipe, copy_stage, create_stage, i
 log = logging.getLogger(__name__)
 
 _JOINS: dict[str, Callable[[Sequence[Path], h5py.File], None]] = {
-    **dict.fromkeys(("trees", "reference_trees", "kernels", "predictions", "ranks"), join_rows),
+    **dict.fromkeys(("trees", "reference_trees", "kernels", "predictions"), join_rows),
+    "ranks": finish_ranks,
     "reference_kernels": join_reference_kernels,
     "fingerprints": join_fingerprints,
     "database": join_databases,
@@ -49,12 +51,13 @@ def merge_shards(
 def _merge_files(shards: Sequence[Path], output: Path, jobs: int | None, force: bool) -> None:
     refuse_overwrite(output, shards)
     ordered, recipe = _check(shards)
+    if len(ordered) == 1:
+        copy_stage(ordered[0], output, recipe.kind, force)
+        return
     if is_current(output, recipe, force):
         return
     with create_stage(output, recipe) as target:
-        if len(ordered) == 1:
-            join_rows(ordered, target)
-        elif recipe.kind == "model":
+        if recipe.kind == "model":
             join_model(ordered, target, jobs)
         else:
             _JOINS[recipe.kind](ordered, target)

@@ -14,7 +14,7 @@ from metaid.shard import WHOLE, Shard
 from metaid.stages.kernel import QUERY_ROWS, query_kernels_recipe, query_rows
 from metaid.store import hdf5
 from metaid.store.provenance import find_model
-from metaid.store.queries import Block, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, is_current, open_stage
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _write(
 ) -> None:
     with open_stage(queries) as file:
         block = read_block(file, rows)
-    block.carry_forward(target)
+    append_rows(target, block.tables())
     with open_stage(Path(model.path)) as file:
         file.copy("vocabulary", target)
     for predictions in predict(block):

@@ -18,19 +18,20 @@ from metaid.features import OK
 from metaid.fingerprints.structures import parent_mass
 from metaid.model.predictor import Predictions
 from metaid.parallel import map_processes, progress
-from metaid.rank.candidates import Candidates, Outcomes
+from metaid.rank.candidates import Candidates, LikelyBits, Pools
 from metaid.rank.evidence import EVIDENCE, Queries, Witnesses
 from metaid.rank.matching import parent_formulas
 from metaid.rank.ranker import Ranker
-from metaid.rank.ranking import rank_queries
+from metaid.rank.ranking import score_spectra
 from metaid.rank.settings import RankSettings
 from metaid.shard import WHOLE, Shard
 from metaid.stages.index import ensure_database
+from metaid.stages.rank_finish import finish_ranks
 from metaid.store import hdf5
 from metaid.store.database import look_up
 from metaid.store.model import read_ranker, read_witnesses
 from metaid.store.provenance import find_model
-from metaid.store.queries import Block, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,8 @@ def rank_candidates(
     if candidates:
         _check_lists(predictions, search.databases[0], candidates)
     _load(source, score)  # before workers start, so that they inherit it
-    write_in_pieces(output, recipe, share_of(predictions, shard), partial(_write, predictions, search, jobs), force)
+    write = partial(_write, predictions, search, jobs)
+    write_in_pieces(output, recipe, share_of(predictions, shard), write, force, finish_ranks)
     log.info("Ranked the candidates of %s.", " and ".join(labels))
 
 
@@ -95,18 +97,20 @@ def _write(predictions: Path, search: _Search, jobs: int | None, rows: slice, ta
         predicted = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
         file.copy("vocabulary", target)
         model.copy("training/inchikey", target.create_group("training"))
-    block.carry_forward(target)
+    append_rows(target, block.tables())
     target.attrs["evidence"] = json.dumps(EVIDENCE)
+    hdf5.write(target, "ranker", _load(search.model, search.settings.score)[1])
+    hdf5.write(target, "likely", LikelyBits(*predicted.likely()))
     by_mass = np.argsort(block.features.precursor_mz, kind="stable")
     size = min(_TASK_FEATURES, 1 + len(by_mass) // 32) if search.listed else _TASK_FEATURES  # lists are long
     groups = [np.sort(by_mass[some]) for some in blocks(len(by_mass), size) or [slice(0, 0)]]
     tasks = (_make_task(block, predicted, group) for group in groups)
-    ranked, outcomes = zip(
+    ranked, pools = zip(
         *progress(map_processes(partial(_run, search), tasks, jobs), "Ranking", len(groups)), strict=True
     )
     candidates = Candidates.concatenate(ranked)
     hdf5.write(target, "candidates", candidates.take(np.argsort(candidates.feature, kind="stable")))
-    hdf5.write(target, "outcomes", Outcomes.concatenate(outcomes).take(np.argsort(np.concatenate(groups))))
+    hdf5.write(target, "pools", Pools.concatenate(pools).take(np.argsort(np.concatenate(groups))))
 
 
 def _make_task(block: Block, predictions: Predictions, rows: Array) -> _Task:
@@ -123,17 +127,13 @@ def _load(model: Source, score: str) -> tuple[Witnesses, Ranker]:
     return read_witnesses(Path(model.path)), read_ranker(Path(model.path), score)
 
 
-def _run(search: _Search, task: _Task) -> tuple[Candidates, Outcomes]:
+def _run(search: _Search, task: _Task) -> tuple[Candidates, Pools]:
     structures = look_up(search.databases, parent_mass(parent_formulas(task.queries.hypotheses)))
     witnesses, ranker = _load(search.model, search.settings.score)
-    candidates, outcomes = rank_queries(task.queries, structures, witnesses, ranker, search.settings, search.listed)
-    hypothesis_rows = np.r_[task.hypothesis_rows, -1]  # where -1, for none, stays
-    return (
-        replace(
-            candidates, feature=task.feature_rows[candidates.feature], hypothesis=hypothesis_rows[candidates.hypothesis]
-        ),
-        replace(outcomes, hypothesis=hypothesis_rows[outcomes.hypothesis]),
-    )
+    found, pools = score_spectra(task.queries, structures, witnesses, ranker.scorer, search.settings.top, search.listed)
+    return replace(
+        found, feature=task.feature_rows[found.feature], hypothesis=task.hypothesis_rows[found.hypothesis]
+    ), pools
 
 
 def _check_lists(predictions: Path, database: Path, table: Path) -> None:

@@ -9,13 +9,13 @@ import h5py
 import numpy as np
 
 from metaid.chem.formula import format_formula, formula_mass
-from metaid.columns import Array, Ragged, blocks, texts
+from metaid.columns import Array, Ragged, texts
 from metaid.errors import InputError
 from metaid.features import POLARITY_NAMES, Features
 from metaid.fingerprints.structures import Structures
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.model.predictor import Predictions
-from metaid.rank.candidates import Candidates, Outcomes
+from metaid.rank.candidates import Candidates, Outcomes, ranks_within
 from metaid.store import hdf5
 from metaid.store.database import read_pages
 from metaid.store.queries import read_blocks
@@ -52,7 +52,7 @@ def best_hits(ranks: Path) -> list[dict[str, Any]]:
 
 
 def _blocks(file: h5py.File, name: str) -> list[slice]:
-    return blocks(hdf5.count_rows(file, name), _BLOCK_ROWS) or [slice(0, 0)]
+    return hdf5.row_blocks(file, name, _BLOCK_ROWS)
 
 
 def _rounded(values: Array, decimals: int) -> list[float]:
@@ -67,10 +67,6 @@ def _keys(file: h5py.File) -> Callable[[Array], Columns]:
     """The key columns of any rows of the features."""
     columns = {name: hdf5.read_column(file, f"features/{name}") for name in ("source", "feature_id")}
     return lambda rows: {name: column[rows] for name, column in columns.items()}
-
-
-def _ranks_within(owners: Array) -> Array:
-    return np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
 
 
 def _measured(features: Features) -> Columns:
@@ -103,7 +99,7 @@ def _identified_features(file: h5py.File) -> Iterator[Columns]:
     for rows in _blocks(file, "features"):
         features = hdf5.read(file, "features", Features, rows)
         candidates = hdf5.read(file, "candidates", Candidates, slice(*np.searchsorted(owners, [rows.start, rows.stop])))
-        hits = candidates.take(_ranks_within(candidates.feature) == 1)
+        hits = candidates.take(candidates.ranks == 1)
         found = _structure_columns(hits.structure) | {"adduct": hits.adduct, "confidence": _rounded(hits.confidence, 4)}
         hit: dict[str, Array] = {name: np.full(len(features), None) for name in found}
         for name, values in found.items():
@@ -131,7 +127,7 @@ def _hypotheses(file: h5py.File) -> Iterator[Columns]:
         yield {
             "source": block.features.source[hypotheses.feature],
             "feature_id": block.features.feature_id[hypotheses.feature],
-            "rank": _ranks_within(hypotheses.feature).tolist(),
+            "rank": ranks_within(hypotheses.feature).tolist(),
             "formula": _formulas(hypotheses.formula),
             "adduct": hypotheses.adduct,
             "score": _rounded(hypotheses.score, 4),
@@ -184,7 +180,7 @@ def _with_extra(columns: Columns, structures: Structures, names: list[str]) -> C
 
 
 def _candidates(file: h5py.File) -> Iterator[Columns]:
-    keys, ranks = _keys(file), _ranks_within(hdf5.read_column(file, "candidates/feature"))
+    keys, ranks = _keys(file), ranks_within(hdf5.read_column(file, "candidates/feature"))
     kinds, extra = json.loads(file.attrs["evidence"]), _extra_names(file, "candidates/structure")
     for rows in _blocks(file, "candidates"):
         candidates = hdf5.read(file, "candidates", Candidates, rows)
@@ -197,6 +193,7 @@ def _candidates(file: h5py.File) -> Iterator[Columns]:
             "adduct": candidates.adduct,
         }
         evidence = {kind: _rounded(values, 4) for kind, values in zip(kinds, candidates.evidence.T, strict=True)}
+        evidence = {"spectrum_score": _rounded(candidates.spectrum_score, 4)} | evidence
         yield _with_extra(columns | structure | evidence, candidates.structure, extra)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import rdkit
+from threadpoolctl import threadpool_limits
 
 from metaid import data
 from metaid.fingerprints.substructures import probe
@@ -40,6 +41,7 @@ class Fitted:
     fragments: dict[str, FragmentModel]  # by the names in FRAGMENTS; empty for a small library
 
 
+@threadpool_limits.wrap(limits=1)  # BLAS's sums then keep their order, whatever the number of cores
 def finish_model(
     model: h5py.File, kernels: Path, corpus: Corpus, fitted: Fitted, decoys: Sequence[Path], jobs: int | None
 ) -> None:

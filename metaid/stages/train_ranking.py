@@ -18,10 +18,11 @@ from metaid.model.predictor import Predictions, Predictor, Svms
 from metaid.parallel import map_processes, progress
 from metaid.rank.evidence import Witnesses
 from metaid.rank.fingerprint_scores import BitStatistics
+from metaid.rank.fitting import fit_ranker, fit_scorer
 from metaid.rank.fusion import TERMS
 from metaid.rank.library import Library, TrainingStructures
 from metaid.rank.metrics import top_hits
-from metaid.rank.ranker import Ranker, fit_ranker, fit_score
+from metaid.rank.ranker import Ranker
 from metaid.rank.rehearsal import Trial, hold_trials, stage_queries
 from metaid.rank.settings import SCORES
 from metaid.rank.whitening import WhitenedCosine, Whitening
@@ -81,9 +82,9 @@ def _measure(trials: list[Trial]) -> list[tuple[str, str]]:
     hits: dict[bool, dict[str, list[float]]] = {seen: {name: [] for name in SCORES} for seen in (False, True)}
     for name in SCORES:
         for fitted, judged in (halves, halves[::-1]):
-            ranker = fit_score(fitted, name)
-            for trial in judged:
-                hits[trial.seen][name].append(top_hits(ranker.score(trial.evidence), trial.is_truth)[0])
+            scored = fit_scorer(fitted, name).score_run([trial.evidence for trial in judged])
+            for trial, (scores, _) in zip(judged, scored, strict=True):
+                hits[trial.seen][name].append(top_hits(scores, trial.is_truth)[0])
     return [
         (
             f"top 1, {'known' if seen else 'new'} compounds",

@@ -52,9 +52,11 @@ def checkpoints(output: Path, recipe: Recipe, force: bool) -> Iterator[Checkpoin
         shutil.rmtree(folder, ignore_errors=True)
     try:
         yield Checkpoints(folder, recipe)
-    except (InputError, OSError):
+    except (InputError, OSError) as error:
         # Another job with this output may have finished first, and cleared the pieces away.
         if force or not follows(output, recipe):
+            if isinstance(error, InputError):  # the input must change, and then no piece will serve
+                shutil.rmtree(folder, ignore_errors=True)
             raise
     for left in output.parent.glob(f".{glob.escape(output.name)}.{'?' * 12}-*.pieces"):
         shutil.rmtree(left, ignore_errors=True)

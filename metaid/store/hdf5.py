@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import h5py
 import numpy as np
 
-from metaid.columns import Array, Ragged, offsets_of, texts
+from metaid.columns import Array, Ragged, blocks, offsets_of, texts
 
 Record = TypeVar("Record")
 
@@ -77,6 +77,11 @@ def count_rows(group: h5py.Group, name: str) -> int:
     if isinstance(node, h5py.Dataset):
         return len(node)
     return len(node["offsets"]) - 1 if "offsets" in node else count_rows(node, next(iter(node)))
+
+
+def row_blocks(group: h5py.Group, name: str, size: int) -> list[slice]:
+    """Slices that cover a table's rows: at least one, which may be empty."""
+    return blocks(count_rows(group, name), size) or [slice(0, 0)]
 
 
 @cache

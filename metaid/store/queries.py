@@ -4,35 +4,37 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 
-from metaid.columns import Array, blocks
+from metaid.columns import Array
 from metaid.errors import InputError
 from metaid.features import Features
 from metaid.fragtree.hypotheses import Hypotheses
 from metaid.model.predictor import Predictions
-from metaid.rank.candidates import Candidates, Outcomes
 from metaid.shard import WHOLE, Shard
 from metaid.store import hdf5
 from metaid.store.checkpoints import checkpoints
 from metaid.store.stage import HEADER, Recipe, create_stage, open_stage, read_recipe
 
+Record = TypeVar("Record")
+
 PIECE_FEATURES = 2048
 _TYPICAL_MZ = 400.0  # a feature's work grows about as the square of its mass
 
-# What is appended when files are joined. Any other group is the same in all of them.
-_ROW_TABLES: dict[str, Any] = {
-    "features": Features,
-    "tolerance_ppm": None,
-    "hypotheses": Hypotheses,
-    "kernels": None,
-    "predictions": Predictions,
-    "candidates": Candidates,
-    "outcomes": Outcomes,
-}
+_ROW_GROUPS = (
+    "features",
+    "tolerance_ppm",
+    "hypotheses",
+    "kernels",
+    "predictions",
+    "candidates",
+    "outcomes",
+    "pools",
+    "likely",
+)
 _POINTS_INTO = {"feature": "features", "hypothesis": "hypotheses"}
 
 
@@ -46,22 +48,46 @@ class Block:
     tolerance_ppm: Array
     hypotheses: Hypotheses
 
-    def carry_forward(self, target: h5py.File) -> None:
-        """Write what every later stage needs."""
-        for name in ("features", "tolerance_ppm", "hypotheses"):
-            hdf5.write(target, name, getattr(self, name))
+    def tables(self) -> dict[str, Any]:
+        """What every later stage needs carried forward."""
+        return {name: getattr(self, name) for name in ("features", "tolerance_ppm", "hypotheses")}
 
 
 def read_block(file: h5py.File, rows: slice) -> Block:
-    own = slice(*np.searchsorted(hdf5.read_column(file, "hypotheses/feature"), [rows.start, rows.stop]).tolist())
-    hypotheses = hdf5.read(file, "hypotheses", Hypotheses, own)
+    own = _rows_of(file, "hypotheses", rows)
+    hypotheses = _moved(hdf5.read(file, "hypotheses", Hypotheses, own), feature=-rows.start)
     features, tolerance_ppm = hdf5.read(file, "features", Features, rows), hdf5.read_column(file, "tolerance_ppm", rows)
-    return Block(rows, own, features, tolerance_ppm, replace(hypotheses, feature=hypotheses.feature - rows.start))
+    return Block(rows, own, features, tolerance_ppm, hypotheses)
 
 
 def read_blocks(file: h5py.File, size: int) -> Iterator[Block]:
     """At least one, which may be empty."""
-    return (read_block(file, rows) for rows in blocks(hdf5.count_rows(file, "features"), size) or [slice(0, 0)])
+    return (read_block(file, rows) for rows in hdf5.row_blocks(file, "features", size))
+
+
+def read_own(file: h5py.File, name: str, kind: type[Record], block: Block) -> Record:
+    """The rows of a table that belong to a block's features, pointing into the block."""
+    table = hdf5.read(file, name, kind, _rows_of(file, name, block.feature_rows))
+    return _moved(table, feature=-block.feature_rows.start, hypothesis=-block.hypothesis_rows.start)
+
+
+def append_rows(target: h5py.File, tables: dict[str, Any]) -> None:
+    """Append tables that point into each other."""
+    before = {c: hdf5.count_rows(target, name) if name in target else 0 for c, name in _POINTS_INTO.items()}
+    for name, table in tables.items():
+        hdf5.write(target, name, _moved(table, **before))
+
+
+def _rows_of(file: h5py.File, name: str, features: slice) -> slice:
+    owners = hdf5.read_column(file, f"{name}/feature")
+    return slice(*np.searchsorted(owners, [features.start, features.stop]).tolist())
+
+
+def _moved(table: Any, **shifts: int) -> Any:
+    """With its pointers shifted. -1 points at nothing, and stays."""
+    pointers = {column: getattr(table, column) for column in shifts if hasattr(table, column)}
+    moved = {column: np.where(rows < 0, rows, rows + shifts[column]) for column, rows in pointers.items()}
+    return replace(table, **moved) if moved else table
 
 
 def settle_shard(source: Path, shard: Shard) -> Shard:
@@ -84,38 +110,43 @@ def share_of(source: Path, shard: Shard) -> slice:
     return slice(*np.searchsorted(middles, [(shard[0] - 1) / shard[1], shard[0] / shard[1]]).tolist())
 
 
+def join_rows(paths: Sequence[Path], target: h5py.File) -> None:
+    """Join trees, kernels or predictions."""
+    for path in paths:
+        with open_stage(path) as file:
+            copy_shared(file, target)
+            for block in read_blocks(file, PIECE_FEATURES):
+                append_rows(target, block.tables())
+                if "predictions" in file:
+                    hdf5.write(
+                        target, "predictions", hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
+                    )
+                if "kernels" in file:
+                    hdf5.write(target, "kernels", file["kernels"][block.hypothesis_rows], level=0)
+
+
+def copy_shared(file: h5py.File, target: h5py.File) -> None:
+    """What is the same in all pieces and shards."""
+    target.attrs.update({name: value for name, value in file.attrs.items() if name not in HEADER})
+    for name in file.keys() - {*target, *_ROW_GROUPS}:
+        file.copy(name, target)
+
+
 def write_in_pieces(
-    output: Path, recipe: Recipe, rows: slice, write: Callable[[slice, h5py.File], None], force: bool
+    output: Path,
+    recipe: Recipe,
+    rows: slice,
+    write: Callable[[slice, h5py.File], None],
+    force: bool,
+    join: Callable[[Sequence[Path], h5py.File], None] = join_rows,
 ) -> None:
     """`write` fills a file for some of the source's features, counting its own rows from 0."""
     pieces = [slice(i, min(i + PIECE_FEATURES, rows.stop)) for i in range(rows.start, rows.stop, PIECE_FEATURES)]
+    is_direct = len(pieces) < 2 and join is join_rows
     with checkpoints(output, recipe, force) as saved:
-        paths = [saved.file(str(piece.start), partial(write, piece)) for piece in pieces if len(pieces) > 1]
+        paths = [saved.file(str(piece.start), partial(write, piece)) for piece in pieces or [rows] if not is_direct]
         with create_stage(output, recipe) as target:
-            if paths:
-                join_rows(paths, target)
-            else:
+            if is_direct:
                 write(rows, target)
-
-
-def join_rows(paths: Sequence[Path], target: h5py.File) -> None:
-    for path in paths:
-        before = {name: hdf5.count_rows(target, name) if name in target else 0 for name in _POINTS_INTO.values()}
-        with open_stage(path) as file:
-            target.attrs.update({name: value for name, value in file.attrs.items() if name not in HEADER})
-            for name in file:
-                if name in _ROW_TABLES:
-                    _append(file, name, before, target)
-                elif name not in target:
-                    file.copy(name, target)
-
-
-def _append(file: h5py.File, name: str, before: dict[str, int], target: h5py.File) -> None:
-    for rows in blocks(hdf5.count_rows(file, name), PIECE_FEATURES) or [slice(0, 0)]:
-        if _ROW_TABLES[name] is None:
-            hdf5.write(target, name, file[name][rows], level=file[name].compression_opts or 0)
-        else:
-            table = hdf5.read(file, name, _ROW_TABLES[name], rows)
-            pointers = {c: getattr(table, c) for c in _POINTS_INTO if hasattr(table, c)}
-            moved = {c: np.where(row < 0, row, row + before[_POINTS_INTO[c]]) for c, row in pointers.items()}
-            hdf5.write(target, name, replace(table, **moved))
+            else:
+                join(paths, target)

@@ -28,11 +28,11 @@ def read_results(file: h5py.File, top: int = 0, min_confidence: float = 0.0) -> 
             continue
         rows = block.feature_rows
         candidates = hdf5.read(file, "candidates", Candidates, slice(*np.searchsorted(owners, [rows.start, rows.stop])))
-        ranks = np.arange(len(candidates)) - np.searchsorted(candidates.feature, candidates.feature) + 1
+        ranks = candidates.ranks
         kept = (ranks <= (top or np.inf)) & (candidates.confidence >= min_confidence)
         first_tree = _starts(block.hypotheses.feature, len(results)) + block.hypothesis_rows.start
         candidates = replace(candidates, feature=candidates.feature - rows.start).take(kept)
-        hits = _hits(candidates, ranks[kept], first_tree, json.loads(file.attrs["evidence"]))
+        hits = _hits(candidates, ranks[kept], first_tree, evidence_kinds(file))
         outcomes = hdf5.read(file, "outcomes", Outcomes, rows)
         for row, (start, stop) in enumerate(pairwise(_starts(candidates.feature, len(results)))):
             bits = zip(outcomes.likely_bit[row].tolist(), outcomes.likely_probability[row].tolist(), strict=True)
@@ -43,6 +43,11 @@ def read_results(file: h5py.File, top: int = 0, min_confidence: float = 0.0) -> 
                 n_candidates=len(outcomes.key[row]),
                 likely_bits=dict(bits),
             )
+
+
+def evidence_kinds(file: h5py.File) -> list[str]:
+    """The keys of a hit's evidence, in order."""
+    return ["spectrum_score", "prior", *json.loads(file.attrs["evidence"])]
 
 
 def _starts(owners: Array, count: int) -> Array:
@@ -72,6 +77,8 @@ def _trees(block: Block) -> list[Tree]:
 def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[str]) -> list[Hit]:
     structures = candidates.structure
     formulas, masses = formula_texts(structures.formula), formula_mass(structures.formula)
+    prior = candidates.score - candidates.spectrum_score
+    evidence = np.column_stack([candidates.spectrum_score, prior, candidates.evidence]).tolist()
     return [
         Hit(
             rank=int(ranks[row]),
@@ -85,7 +92,7 @@ def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[s
             smiles=structures.smiles[row],
             name=structures.name[row],
             ids=structures.ids[row],
-            evidence=dict(zip(kinds, candidates.evidence[row].tolist(), strict=True)),
+            evidence=dict(zip(kinds, evidence[row], strict=True)),
             extra=json.loads(structures.extra[row] or "{}"),
         )
         for row in range(len(candidates))

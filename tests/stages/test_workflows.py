@@ -1,0 +1,110 @@
+"""The examples in docs/examples, and a cluster's conditions, run for real."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from metaid.folders import cache_folder
+from metaid.parallel import count_jobs
+
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+
+# One node in a network namespace of its own, where it listens on nothing but that namespace's loopback.
+SLURM = r"""
+set -eu
+ip link set lo up
+ip address add 127.0.0.2/8 dev lo
+dir=$(mktemp -d); chmod 755 "$dir"
+export SLURM_CONF=$dir/slurm.conf
+cat > "$SLURM_CONF" <<CONF
+ClusterName=test
+SlurmctldHost=$(hostname -s)(127.0.0.1)
+AuthInfo=socket=$dir/munge.sock
+SlurmUser=root
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+StateSaveLocation=$dir
+SlurmdSpoolDir=$dir
+SlurmctldPidFile=$dir/ctld.pid
+SlurmdPidFile=$dir/d.pid
+NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2
+PartitionName=main Nodes=ALL Default=YES
+CONF
+mungekey -c -k "$dir/key"
+munged -F -f --key-file="$dir/key" --socket="$dir/munge.sock" \
+  --pid-file="$dir/pid" --seed-file="$dir/seed" &>/dev/null &
+sleep 1
+slurmctld -D &>/dev/null &
+slurmd -D &>/dev/null &
+trap 'kill $(jobs -p); rm -rf "$dir"' EXIT
+sleep 3
+finish() { timeout 600 sbatch --wait --dependency="afterany:$1" --output=/dev/null --wrap true; }
+export CPUS=1
+finish "$("$EXAMPLES/train.sh" 2 "our model" "$SAMPLES/library.msp")"
+finish "$("$EXAMPLES/identify.sh" 3 results "$SAMPLES/queries.mgf" --model "our model/model.h5")"
+"""
+
+
+@pytest.fixture
+def environment(tmp_path_factory):
+    """One in which `metaid` is this source tree."""
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "metaid").write_text(
+        f'#!/bin/sh\nPYTHONPATH="{EXAMPLES.parents[1]}" exec "{sys.executable}" -m metaid "$@"\n'
+    )
+    (folder / "metaid").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.fixture(scope="module")
+def expected(metaid, trained, samples, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("expected")
+    metaid("identify", samples / "queries.mgf", "--model", trained / "model.h5", "-o", folder, "--no-report")
+    return (folder / "candidates.tsv").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_the_makefile_trains_and_predicts(environment, expected, samples, tmp_path):
+    for name in ("library.msp", "queries.mgf"):
+        shutil.copy(samples / name, tmp_path)
+    make = ["make", "-f", EXAMPLES / "Makefile", "SPECTRA=queries.mgf", "MODEL=model.h5"]
+    subprocess.run([*make, "-j2"], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "candidates.tsv").read_text() == expected
+    assert subprocess.run([*make, "--question"], cwd=tmp_path, env=environment, check=False).returncode == 0
+
+
+@pytest.mark.skipif(not os.environ.get("METAID_TEST_SLURM"), reason="set METAID_TEST_SLURM=1, as root, with Slurm")
+def test_the_slurm_scripts_train_and_predict(environment, expected, samples, tmp_path):
+    environment |= {"EXAMPLES": str(EXAMPLES), "SAMPLES": str(samples)}
+    subprocess.run(["unshare", "-n", "bash", "-c", SLURM], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "results/candidates.tsv").read_text() == expected
+
+
+def test_threads_follow_the_allocation(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert (count_jobs(None), count_jobs(3)) == (1, 3)
+
+
+def test_code_compiles_where_no_cache_can_be_written(environment, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("METAID_CACHE", str(tmp_path / "file/cache"))
+    assert cache_folder("indexes").is_dir()
+    script = "import numpy; from metaid.kernels.profiles import contains; print(contains(numpy.eye(2), 0, 1))"
+    environment |= {"METAID_CACHE": os.environ["METAID_CACHE"]}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "False\n"
+    assert not list(EXAMPLES.parents[1].glob("metaid/**/*.nbi"))
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from metaid.cli.main import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
+    assert not {"numpy", "rdkit", "h5py"} & set(
+        subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    )
