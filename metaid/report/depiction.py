@@ -16,7 +16,7 @@ from metaid.columns import Array
 from metaid.fingerprints.vocabulary import Vocabulary
 
 _UNITS_PER_ANGSTROM = 20  # a bond is then 30 units long
-_SHOWN_SUBSTRUCTURES = 10
+_SHOWN_SUBSTRUCTURES = 9
 _COMMON_SHARE = 0.5
 _MOST_MATCHES = 100
 _SMARTS_ATOM = re.compile(r"\[(Cl|Br|Si|[A-Za-z])(?:H(\d))?(?:D\d)?([+-]?)[^]]*\]|(Cl|Br|[A-Za-z])")

@@ -1,18 +1,21 @@
 """What the page needs of each feature: a row of its table, and the details that it unpacks when one is opened."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from metaid.chem.graph import Graphs
 from metaid.columns import Array, Ragged, texts
 from metaid.fingerprints.structures import SEPARATOR
-from metaid.fragments.peaks import Spectra
-from metaid.fragments.score import FragmentScorer
+from metaid.fragments.peaks import Spectra, clean
+from metaid.fragments.score import Explanation
 from metaid.identifiers import url_of
 from metaid.report.depiction import Substructures, depict, pattern_of
+from metaid.report.explanations import Explainer
 from metaid.report.trees import tree_svg
 from metaid.results import Hit, Result, Tree, formula_texts
 
@@ -45,17 +48,33 @@ def table_row(result: Result) -> dict[str, Any]:
 class Detailer:
     """The parts of a model that explain a hit."""
 
-    fragments: FragmentScorer
+    fragments: Explainer
     substructures: Substructures
 
     def describe(self, results: Sequence[Result]) -> dict[str, Any]:
         """Some features, and once each the drawings that they need, by SMILES or SMARTS."""
-        features = [self._feature(result) for result in results]
+        explanations = self._explain(results)
+        features = [self._feature(result, explanations) for result in results]
         drawings = {hit.smiles: depict(hit.smiles).drawing for result in results for hit in result.hits}
         patterns = {bit["smarts"]: pattern_of(bit["smarts"]).drawing for one in features for bit in one["bits"]}
         return {"features": features, "drawings": drawings, "patterns": patterns}
 
-    def _feature(self, result: Result) -> dict[str, Any]:
+    def _explain(self, results: Sequence[Result]) -> Iterator[Explanation]:
+        """One for each hit."""
+        hits = [hit for result in results for hit in result.hits]
+        owners = [result for result in results for _ in result.hits]
+        spectra = Spectra(
+            np.array([result.precursor_mz for result in owners]),
+            texts(hit.adduct for hit in hits),
+            np.array([result.tolerance_ppm for result in owners]),
+            Ragged.of([result.mz for result in owners], np.float64),
+            Ragged.of([result.intensity for result in owners], np.float32),
+        )
+        yield from self.fragments.explain_all(
+            Graphs.concatenate([depict(hit.smiles).graph for hit in hits]), clean(spectra)
+        )
+
+    def _feature(self, result: Result, explanations: Iterator[Explanation]) -> dict[str, Any]:
         shown = _strongest(result.intensity, _MEASURED_PEAKS)
         place = dict(zip(shown.tolist(), range(len(shown)), strict=True))
         bits = self.substructures.choose(result.likely_bits)
@@ -80,32 +99,28 @@ class Detailer:
                 {"smarts": smarts[bit], "least": least_count[bit], "p": round(result.likely_bits[bit], 3)}
                 for bit in bits
             ],
-            "hits": [self._hit(result, hit, place, smarts[bits]) for hit in result.hits],
+            "hits": [_hit(result, hit, next(explanations), place, smarts[bits]) for hit in result.hits],
         }
 
-    def _hit(self, result: Result, hit: Hit, place: dict[int, int], smarts: Array) -> dict[str, Any]:
-        depicted = depict(hit.smiles)
-        peaks = Ragged.of([result.mz], np.float64), Ragged.of([result.intensity], np.float32)
-        spectrum = Spectra(
-            np.array([result.precursor_mz]), texts([hit.adduct]), np.array([result.tolerance_ppm]), *peaks
-        )
-        explanation = self.fragments.explain(depicted.graph, spectrum)
-        predicted = _strongest(explanation.predicted_intensity, _PREDICTED_PEAKS)
-        explained = zip(explanation.peak.tolist(), formula_texts(explanation.formula), explanation.atoms, strict=True)
-        return {
-            **{name: getattr(hit, name) for name in ("rank", "tree", "formula", "adduct", "inchikey", "smiles")},
-            "names": hit.name.split(SEPARATOR) if hit.name else [],
-            "ids": [[one, url_of(one)] for one in hit.ids.split(SEPARATOR) if one],
-            "extra": [[name, value] for name, value in hit.extra.items() if value],
-            "confidence": round(hit.confidence, 4),
-            "score": rounded(hit.score, 2),
-            "errorPpm": round(1e6 * (result.precursor_mz / hit.ion_mz - 1), 1),
-            "evidence": [rounded(value, 3) for value in hit.evidence.values()],
-            "predictedMz": explanation.predicted_mz[predicted].round(4).tolist(),
-            "predictedIntensity": _percent(explanation.predicted_intensity[predicted]),
-            "peaks": {place[peak]: [formula, atoms.tolist()] for peak, formula, atoms in explained if peak in place},
-            "bits": [pattern_of(one).matches(depicted.mol) for one in smarts],
-        }
+
+def _hit(result: Result, hit: Hit, explanation: Explanation, place: dict[int, int], smarts: Array) -> dict[str, Any]:
+    predicted = _strongest(explanation.predicted_intensity, _PREDICTED_PEAKS)
+    atoms, ends = explanation.atoms.values.tolist(), pairwise(explanation.atoms.offsets.tolist())
+    explained = zip(explanation.peak.tolist(), formula_texts(explanation.formula), ends, strict=True)
+    return {
+        **{name: getattr(hit, name) for name in ("rank", "tree", "formula", "adduct", "inchikey", "smiles")},
+        "names": hit.name.split(SEPARATOR) if hit.name else [],
+        "ids": [[one, url_of(one)] for one in hit.ids.split(SEPARATOR) if one],
+        "extra": [[name, value] for name, value in hit.extra.items() if value],
+        "confidence": round(hit.confidence, 4),
+        "score": rounded(hit.score, 2),
+        "errorPpm": round(1e6 * (result.precursor_mz / hit.ion_mz - 1), 1),
+        "evidence": [rounded(value, 3) for value in hit.evidence.values()],
+        "predictedMz": explanation.predicted_mz[predicted].round(4).tolist(),
+        "predictedIntensity": _percent(explanation.predicted_intensity[predicted]),
+        "peaks": {place[peak]: [formula, atoms[a:b]] for peak, formula, (a, b) in explained if peak in place},
+        "bits": [pattern_of(one).matches(depict(hit.smiles).mol) for one in smarts],
+    }
 
 
 def _tree(tree: Tree, result: Result, place: dict[int, int], drawn: bool) -> dict[str, Any]:

@@ -19,6 +19,10 @@ _SCRIPTS = ("dom.js", "molecule.js", "spectrum.js", "feature.js", "table.js", "a
 
 # Kinds of evidence by group. One that is missing here is shown under its own name.
 _EVIDENCE = {
+    "Parts of the score": {
+        "spectrum_score": "From the spectrum",
+        "prior": "From the prior, which favours familiar structures",
+    },
     "Formula": {
         "formula_score": "Log probability of formula and adduct",
         "known_formula": "Bonus for a known formula",
@@ -49,15 +53,15 @@ _EVIDENCE = {
         "nearest_spectrum": "Similarity to the nearest spectrum",
         "best_analogue": "Best analogue among similar spectra",
         "mean_analogue": "Mean likeness to those analogues",
-        "familiarity": "Likeness to any training structure (not scored)",
+        "familiarity": "Likeness to any training structure",
     },
 }
 
 
 def pack(value: Any) -> str:
     """Base64 holds no character that means anything in HTML, whatever the names inside."""
-    text = json.dumps(value, separators=(",", ":"), allow_nan=False)
-    return b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)
+    return b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
 
 def recipe_mark(digest: str) -> str:

@@ -1,6 +1,5 @@
 """The report stage: one page from which to judge a run's hits."""
 
-import json
 import logging
 import os
 from functools import lru_cache, partial
@@ -11,16 +10,16 @@ from metaid.columns import blocks
 from metaid.errors import InputError
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.fragments.model import FragmentModel
-from metaid.fragments.score import FragmentScorer
 from metaid.parallel import batches, map_processes, progress
 from metaid.report.depiction import Substructures
 from metaid.report.details import Detailer, table_row
+from metaid.report.explanations import Explainer
 from metaid.report.hits_page import BLOCK_FEATURES, pack, recipe_mark, render_hits
 from metaid.results import Result
 from metaid.store import hdf5
 from metaid.store.atomic import atomic_path, refuse_overwrite
 from metaid.store.provenance import find_model
-from metaid.store.results import read_results
+from metaid.store.results import evidence_kinds, read_results
 from metaid.store.stage import Recipe, Source, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,7 @@ def write_report(
             rows += some
             packed.append(block)
         statuses, reasons = (hdf5.read_column(file["features"], name)[::-1] for name in ("status", "reason"))
-        evidence = json.loads(file.attrs["evidence"])
+        evidence = evidence_kinds(file)
     page = render_hits(rows, packed, dict(zip(statuses, reasons, strict=True)), evidence, parameters, digest)
     with atomic_path(output) as temporary:
         temporary.write_bytes(page.encode())
@@ -79,9 +78,7 @@ def _load(model: Source) -> Detailer:
             hdf5.read(file, "vocabulary", Vocabulary),
             hdf5.read_column(file, "statistics/frequency"),
         )
-        return Detailer(
-            FragmentScorer(hdf5.read(file, "fragments", FragmentModel)), Substructures(vocabulary, frequency)
-        )
+        return Detailer(Explainer(hdf5.read(file, "fragments", FragmentModel)), Substructures(vocabulary, frequency))
 
 
 def _describe(model: Source, results: list[Result]) -> tuple[list[dict[str, Any]], str]:

@@ -12,7 +12,7 @@ function showOverview(run, table) {
   };
   const tiles = [
     ["all", "features", () => `In ${counted(new Set(run.rows.map((row) => row.source)).size, "file")}`],
-    ["identified", "identified", (rows) => `Confidence ${run.sure} or more; expect ${expected(rows, (p) => 1 - p)} wrong`],
+    ["identified", "identified", (rows) => `Confidence ≥ ${run.sure}; expect ${expected(rows, (p) => 1 - p)} wrong`],
     ["uncertain", "uncertain", (rows) => `A less likely hit; expect ${expected(rows, (p) => p)} right`],
     ["formula", "formula only", () => "No candidate structure"],
     ["skipped", "skipped", () => "Not searched"],

@@ -41,7 +41,7 @@ async function unpack(element) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-const fixed = (value, decimals) => (value == null ? "–" : value.toFixed(decimals).replace("-", "−"));
+const fixed = (value, decimals) => (value == null ? "–" : value.toFixed(decimals).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
 const counted = (count, noun, plural = `${noun}s`) => `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 // Rounded down, so that nothing reads as certain, or as having reached a threshold that it missed.
 const chance = (value) => fixed(Math.min(Math.floor(value * 100 + 1e-9), 99) / 100, 2);

@@ -2,6 +2,7 @@
 
 const KEY_EVIDENCE = { fingerprint_cosine: "Fingerprint", fragment_cosine: "Spectrum" };
 const SHOWN_FRAGMENTS = 10, SHOWN_IDS = 5, PRECURSOR_WINDOW = 0.5;
+const LONG_MOLECULE = 480; // one that is wider, such as a lipid, gets a row to itself
 
 const nameOf = (hit) => hit.names[0] ?? hit.ids[0]?.[0] ?? hit.inchikey;
 const fact = (label, ...value) => h("span", {}, h("i", {}, label), value);
@@ -21,7 +22,7 @@ class FeatureView {
     show(byId("feature"), this.summary(), hasPeaks && this.spectrum(), hasPeaks && this.fragments(),
       details.bits.length > 0 && this.substructures(), this.tree && this.fragmentationTree(),
       hit && this.evidence(), this.tree && this.formulas());
-    byId("feature").dataset.index = row.index;
+    byId("feature").classList.toggle("long", Boolean(hit) && block.drawings[hit.smiles].xy.some(([x]) => x > LONG_MOLECULE));
     if (hasPeaks) this.showPeak(this.strongestFragments()[0]);
   }
 
@@ -146,7 +147,7 @@ class FeatureView {
       const found = count >= bit.least ? "present" : count ? `only ${count}×` : "absent";
       return h("button", { class: "choice", title: bit.smarts, onpointerenter: point, onfocus: point },
         drawMolecule(this.block.patterns[bit.smarts], { pattern: true, least: [130, 76] }),
-        h("code", { class: "clip fine" }, bit.least > 1 && `${bit.least}× `, bit.smarts),
+        h("code", { class: "clip fine" }, bit.least > 1 && `≥${bit.least} × `, bit.smarts),
         h("span", { class: "line" }, h("b", {}, `p ${chance(bit.p)}`),
           hit && h("span", { class: `badge ${count >= bit.least ? "good" : "caution"}` }, found)));
     };
@@ -169,7 +170,7 @@ class FeatureView {
     const { hits } = this.details;
     const cell = (tag, hit, content, isBest) => h(tag, { class: `number${hit === this.hit ? " chosen" : ""}${isBest ? " best" : ""}`, title: nameOf(hit) }, content);
     const line = (label, title, values, format = (value) => fixed(value, values.every(Number.isInteger) ? 0 : 2)) => {
-      const best = new Set(values).size > 1 && title !== "familiarity" ? Math.max(...values) : NaN;
+      const best = new Set(values).size > 1 ? Math.max(...values) : NaN;
       return h("tr", {}, h("td", { title }, label), hits.map((hit, i) => cell("td", hit, format(values[i]), values[i] === best)));
     };
     const lines = this.run.evidence.map(({ kind, column, group, label }, i, all) => [

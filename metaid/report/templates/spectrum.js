@@ -74,7 +74,7 @@ class MirrorPlot {
       stroke, "stroke-width": 1.6,
       d: this.visible(peaks).map((peak) => `M${this.x(peak.mz).toFixed(1)} ${this.y(0)}V${this.y(peak.height, side).toFixed(1)}`).join(""),
     });
-    this.marker = s("path", { stroke: "#ffd666", "stroke-width": 7, "stroke-linecap": "round" });
+    this.marker = s("path", { stroke: "#cde6f6", "stroke-width": 9, "stroke-linecap": "round" });
     this.band = s("rect", { y: PLOT.top, height: bottom - PLOT.top, width: 0, fill: COLOURS.blue, "fill-opacity": 0.12 });
     this.svg = figure([0, 0, PLOT.width, bottom + 22], { "font-size": 10.5, fill: COLOURS.muted, "aria-label": "Spectrum" },
       this.axes(bottom), this.legend(), this.marker,

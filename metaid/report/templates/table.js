@@ -2,9 +2,9 @@
 
 const ROW_HEIGHT = 44, HEADER_HEIGHT = 30, SPARE_ROWS = 10;
 const COLUMNS = [
-  { key: "id", title: "Feature", width: "17%" },
-  { key: "mz", title: "m/z", width: "74px", isNumber: true },
-  { key: "rt", title: "RT, min", width: "64px", isNumber: true },
+  { key: "id", title: "Feature", width: "16%" },
+  { key: "mz", title: "m/z", width: "84px", isNumber: true },
+  { key: "rt", title: "RT, min", width: "70px", isNumber: true },
   { key: "name", title: "Best hit", width: "auto" },
   { key: "confidence", title: "Conf.", width: "66px", isNumber: true },
 ];

@@ -1,0 +1,58 @@
+"""Explaining many hits at once, which takes a fraction of the time of one by one."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from metaid.chem.graph import Graphs
+from metaid.columns import Array, Ragged, blocks, offsets_of
+from metaid.fragments.cleavage import NONE
+from metaid.fragments.ions import ion_formulas
+from metaid.fragments.layout import Layout
+from metaid.fragments.peaks import MAX_PEAKS, Peaks
+from metaid.fragments.score import Explanation, FragmentScorer
+
+_BATCH = 48
+_MIN_SHOWN_INTENSITY = 1e-3
+
+
+class Explainer(FragmentScorer):
+    def explain_all(self, graphs: Graphs, peaks: Peaks) -> Iterator[Explanation]:
+        """As `explain`, for each row of both tables."""
+        for rows in blocks(len(graphs), _BATCH):
+            layout, prediction = self._predict(graphs.take(rows), peaks.take(rows))
+            roots, matches = prediction.ions.value, layout.matches
+            likeliest_first = np.argsort(-roots[matches.ion] * matches.closeness, kind="stable")
+            peak, first = np.unique(matches.peak[likeliest_first], return_index=True)
+            ions = matches.ion[likeliest_first[first]]
+            formulas = ion_formulas(layout.cores, layout.ions, self._vocabulary.common, layout.precursors, ions)
+            atoms, places = _likeliest_atoms(layout, prediction.pieces, ions), layout.peaks.source.ravel()[peak]
+            ends = pairwise(np.searchsorted(peak // MAX_PEAKS, np.arange(len(layout.ion_mz) + 1)))
+            for mz, own, (start, stop) in zip(layout.ion_mz, layout.ion_mz.with_values(roots), ends, strict=True):
+                intensity = (own / own.max(initial=1e-20)) ** 2
+                shown = np.flatnonzero(intensity >= _MIN_SHOWN_INTENSITY)
+                shown, some = shown[np.argsort(mz[shown])], slice(start, stop)
+                yield Explanation(mz[shown], intensity[shown], places[some], formulas[some], atoms.take(some))
+
+
+def _likeliest_atoms(layout: Layout, contributions: Array, ions: Array) -> Ragged:
+    """For each ion, the atoms of the piece that contributes most to it, numbered within their molecule."""
+    wanted = np.zeros(len(layout.ion_owner) + 1, bool)  # the last is for NONE
+    wanted[ions] = True
+    core = layout.cores.piece_core.ravel()
+    piece, shift = np.nonzero(wanted[layout.ions.of_core][core])
+    ion, contribution = layout.ions.of_core[core[piece], shift], contributions[piece, shift]
+    most, best = np.zeros(len(wanted), contribution.dtype), np.full(len(wanted), len(core))
+    np.maximum.at(most, ion, contribution)
+    np.minimum.at(best, ion[contribution == most[ion]], piece[contribution == most[ion]])
+    found = np.flatnonzero(best[ions] < len(core))
+    starts, owner = offsets_of(np.bincount(layout.atom_owner.ravel())), layout.ion_owner[ions[found]]
+    stays = np.zeros((len(ions), np.diff(starts).max()), bool)
+    stays[found] = np.arange(stays.shape[1]) < np.diff(starts)[owner, None]
+    groups = layout.cores.piece_groups[best[ions[found]]]
+    row, column = np.nonzero(groups != NONE)
+    left = layout.cleavages.group_atoms[groups[row, column]]
+    row = row[np.nonzero(left != NONE)[0]]
+    stays[found[row], left[left != NONE] - starts[owner[row]]] = False
+    return Ragged(np.nonzero(stays)[1].astype(np.uint8), offsets_of(stays.sum(axis=1)))
