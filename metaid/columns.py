@@ -39,7 +39,7 @@ class Ragged:
     def of(cls, cells: Sequence[Any], dtype: DTypeLike, width: int | None = None) -> Self:
         """Pack cells of shape (n,), or (n, width)."""
         shape: tuple[int, ...] = (-1,) if width is None else (-1, width)
-        parts = [np.asarray(cell, dtype).reshape(shape) for cell in [[], *cells]]
+        parts = [np.asarray(cell, dtype).reshape(shape) for cell in ((), *cells)]
         return cls(np.concatenate(parts), offsets_of([len(part) for part in parts[1:]]))
 
     def __len__(self) -> int:

@@ -34,7 +34,7 @@ def list_substructures(fingerprints: Fingerprints, smiles: Sequence[str]) -> Voc
     """Every bit that a few of these distinct structures have."""
     needed = max(_MIN_STRUCTURES, _LISTED_SHARE * len(smiles))
     found = []
-    wanted = defaultdict(set)
+    wanted: defaultdict[int, set[int]] = defaultdict(set)
     for least in _LEAST_COUNTS:
         enough = fingerprints.key.where(fingerprints.count.values >= least)
         keys, first, having = np.unique(enough.values, return_index=True, return_counts=True)

@@ -124,7 +124,7 @@ def _index(landmarks: Profiles, names: tuple[str, ...]) -> list[_Kernel]:
         if name in POINTS:
             kernels.append(RadialKernel(landmarks, name, slot))
         elif name not in SPARSE:
-            kernels.append({"PPK": PeakKernel, "CSC": SubtreeKernel}[name](landmarks, slot))
+            kernels.append(PeakKernel(landmarks, slot) if name == "PPK" else SubtreeKernel(landmarks, slot))
     return kernels
 
 

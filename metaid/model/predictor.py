@@ -68,7 +68,7 @@ class Predictor:
         own = [
             np.cumsum(gaps, out=row) for gaps, row in zip(svms.gap, svms.gap.with_values(self._landmarks), strict=True)
         ]
-        tiles = np.arange(0, self._landmarks.max(initial=0) + 1 + _TILE_LANDMARKS, _TILE_LANDMARKS, np.int32)
+        tiles = np.arange(0, self._landmarks.max(initial=0) + 1 + _TILE_LANDMARKS, _TILE_LANDMARKS, dtype=np.int32)
         self._borders = np.column_stack([row.searchsorted(tiles) for row in own]) + svms.gap.offsets[:-1]
         self._levels = svms.level.values.astype(np.float32)
         self._svms, self._usable = svms, usable

@@ -40,7 +40,7 @@ def admit(hypotheses: Hypotheses, structures: Structures) -> tuple[Array, Array,
             adduct = _with_proton(parse_adduct(adduct))
             if adduct == "[M+H]+":
                 fits &= _has_permanent_charge(structures.take(rows))
-        names = adduct, _CATION_ADDUCTS.get(adduct)
+        names = adduct, _CATION_ADDUCTS.get(adduct, "")
         pairs += [(hypothesis, row, names[z]) for row, z in zip(rows[fits], charges[fits], strict=True) if names[z]]
     hypothesis_rows, structure_rows = np.array([pair[:2] for pair in pairs], np.int64).reshape(-1, 2).T
     return hypothesis_rows, structure_rows, texts(pair[2] for pair in pairs)

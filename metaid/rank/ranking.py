@@ -60,7 +60,7 @@ def conclude(
     candidates = candidates.take(np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature)))
     ends, firsts = (np.searchsorted(t.feature, np.arange(len(pools) + 1)) for t in (candidates, hypotheses))
     best = np.full(len(pools), -1)
-    for feature in np.flatnonzero(np.diff(firsts)):
+    for feature in np.flatnonzero(np.diff(firsts)).tolist():
         chances = np.exp(hypotheses.score[firsts[feature] : firsts[feature + 1]])
         if len(order := np.argsort(-scores[feature], kind="stable")):
             rows, ordered = slice(ends[feature], ends[feature + 1]), scores[feature][order].astype(np.float64)

@@ -18,6 +18,7 @@ from metaid.fragtree.training import leave_out
 from metaid.kernels.profiles import Profiles
 from metaid.model.predictor import Predictions
 from metaid.parallel import map_threads
+from metaid.rank.candidates import short_keys
 from metaid.rank.decoys import generate_isomers
 from metaid.rank.evidence import Queries, Witnesses
 from metaid.rank.matching import parent_formulas
@@ -59,7 +60,7 @@ def stage_queries(
 ) -> Iterator[Rehearsal]:
     """About `count` noisy queries from the `hidden` references, in blocks of similar mass."""
     rows = np.flatnonzero(hidden)
-    accuracies = [references.accuracies[row] for row in rows]
+    accuracies = [references.accuracies[row] for row in rows.tolist()]
     fold = References(references.features.take(rows), accuracies, references.hypotheses.take(rows))
     spectra, drawn, _ = draw_spectra(fold, count, seed=0)
     queries, accuracies = simulate_queries(spectra, 1, _STATED_SHARE, [accuracies[row] for row in drawn])
@@ -100,6 +101,6 @@ def hold_trials(rehearsal: Rehearsal, witnesses: Witnesses, look_up: Callable[[A
 
 def _thin(structures: Structures) -> Structures:
     """An arbitrary but fixed choice of each formula's isomers."""
-    order = np.lexsort(([zlib.crc32(key) for key in structures.skeletons], structures.mass))
+    order = np.lexsort((short_keys(structures.skeletons), structures.mass))
     places = np.arange(len(order)) - np.searchsorted(structures.mass, structures.mass[order])
     return replace(structures, graph=None, fingerprint=None).take(np.sort(order[places < _MOST_ISOMERS]))

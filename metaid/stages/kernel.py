@@ -22,7 +22,7 @@ from metaid.shard import WHOLE, Shard, owns
 from metaid.store import hdf5
 from metaid.store.provenance import find_model, model_source
 from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe, require_method
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -55,6 +55,7 @@ def compute_kernels(
 def query_rows(model: Path, use: Callable[[Array], Result], jobs: int | None) -> Callable[[Block], Iterator[Result]]:
     """A function that applies `use` to the kernel rows of a block's hypotheses, a few at a time, in order."""
     with open_stage(model, "model") as file:
+        require_method(model, file["landmarks"], "method", KERNEL_METHOD)
         kernels = KernelRows(hdf5.read(file, "landmarks", Landmarks))
         mixture = hdf5.read(file, "mixture", Mixture)
 
@@ -74,7 +75,7 @@ def query_kernels_recipe(trees: Path, model: Source, shard: Shard) -> Recipe:
 
 def join_reference_kernels(shards: Sequence[Path], target: h5py.File) -> None:
     """Each shard has the chunks of its own strips, and zeros for the others' means."""
-    means = []
+    means: list[Array] = []
     for shard in shards:
         with open_stage(shard) as file:
             kernels = file["kernels"]
@@ -118,7 +119,7 @@ def _all_against_all(trees: Path, output: Path, expression: str, shard: Shard, j
     except ValueError as error:
         raise InputError(f"--kernels: {error}.") from error
     recipe = Recipe(
-        "reference_kernels", {"kernels": terms, "method": KERNEL_METHOD}, [Source.of("trees", trees)], shard
+        "reference_kernels", {"kernels": terms, "kernel_method": KERNEL_METHOD}, [Source.of("trees", trees)], shard
     )
     if is_current(output, recipe, force):
         return

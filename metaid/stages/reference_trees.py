@@ -1,6 +1,5 @@
 """`fragtree --reference`: merge a library's records, grow their trees, and learn from them how to score others."""
 
-import json
 import logging
 from collections import Counter
 from dataclasses import replace
@@ -22,7 +21,7 @@ from metaid.fragtree.tables import ScoringTables
 from metaid.fragtree.training import fit_ranker
 from metaid.shard import Shard
 from metaid.store import hdf5
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage
+from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, require_method
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +34,7 @@ _UNEXPLAINED = "unexplained", "The formula explains under a quarter of the fragm
 def read_tree_model(path: Path) -> TreeModel:
     """From a model, or from reference trees."""
     with open_stage(path, "model", "reference_trees", "reference_kernels") as file:
-        if (scoring := json.loads(file["tree_model"].attrs["scoring"])) != SCORING:
-            raise InputError(f"{path} scores trees by the method {scoring}, which this release lacks. Upgrade metaid.")
+        require_method(path, file["tree_model"], "scoring", SCORING)
         return hdf5.read(file, "tree_model", TreeModel)
 
 

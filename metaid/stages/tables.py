@@ -175,7 +175,7 @@ def _extra_names(file: h5py.File, table: str) -> list[str]:
 
 def _with_extra(columns: Columns, structures: Structures, names: list[str]) -> Columns:
     """The database's own columns come last, and give way where their names clash with ours."""
-    rows = [json.loads(cell) if cell else {} for cell in structures.extra]
+    rows: list[dict[str, str]] = [json.loads(cell) if cell else {} for cell in structures.extra]
     return columns | {f"db_{n}" if n.lower() in columns else n: [row.get(n) for row in rows] for n in names}
 
 
@@ -192,9 +192,11 @@ def _candidates(file: h5py.File) -> Iterator[Columns]:
             "formula": structure["formula"],
             "adduct": candidates.adduct,
         }
-        evidence = {kind: _rounded(values, 4) for kind, values in zip(kinds, candidates.evidence.T, strict=True)}
-        evidence = {"spectrum_score": _rounded(candidates.spectrum_score, 4)} | evidence
-        yield _with_extra(columns | structure | evidence, candidates.structure, extra)
+        evidence: Columns = {
+            kind: _rounded(values, 4) for kind, values in zip(kinds, candidates.evidence.T, strict=True)
+        }
+        columns |= structure | {"spectrum_score": _rounded(candidates.spectrum_score, 4)}
+        yield _with_extra(columns | evidence, candidates.structure, extra)
 
 
 def _structures(file: h5py.File) -> Iterator[Columns]:

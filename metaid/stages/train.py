@@ -52,10 +52,15 @@ def train_model(
     force: bool = False,
 ) -> None:
     """Learn a self-contained model from a library's all-against-all kernels and its fingerprints."""
-    read_recipe(kernels, "reference_kernels"), read_recipe(fingerprints, "fingerprints")
+    methods = {
+        **read_recipe(kernels, "reference_kernels").parameters,
+        **read_recipe(fingerprints, "fingerprints").parameters,
+    }
     databases = [ensure_database(name, jobs) for name in decoys or [data.DEFAULT]]
     sources = [Source.of("kernels", kernels), Source.of("fingerprints", fingerprints)]
-    recipe = Recipe("model", {"weights": weights}, sources + [Source.of("decoys", path) for path in databases], shard)
+    recipe = Recipe(
+        "model", {"weights": weights} | methods, sources + [Source.of("decoys", path) for path in databases], shard
+    )
     if is_current(output, recipe, force):
         return
     corpus = _read_corpus(kernels, fingerprints)
@@ -154,7 +159,8 @@ def _copy_pieces(pieces: Sequence[Path], target: h5py.File) -> None:
 
 def _gather(paths: Sequence[Path]) -> Fitted:
     """From pieces or shards, whose groups are named alike."""
-    bits, fragments = {}, {}
+    bits: dict[str, FittedBits] = {}
+    fragments: dict[str, FragmentModel] = {}
     for path in paths:
         with open_stage(path) as file:
             bits |= {name: hdf5.read(file, name, FittedBits) for name in file if name.startswith("bits")}

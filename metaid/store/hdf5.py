@@ -5,10 +5,11 @@ text as UTF-8 bytes. Any other field is an attribute that holds JSON.
 """
 
 import json
+from collections.abc import Hashable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import h5py
 import numpy as np
@@ -44,7 +45,7 @@ def read(group: h5py.Group, name: str, kind: type[Record], rows: slice = _ALL) -
     """Read a dataclass, or some rows of a table. A field that the file lacks takes its default."""
     inner = group[name]
     values = {}
-    for field, hint in _hints(kind).items():
+    for field, hint in _hints(cast(Hashable, kind)).items():
         options = (hint, *get_args(hint))
         if field in inner.attrs:
             value = json.loads(inner.attrs[field])

@@ -10,10 +10,10 @@ from metaid.fragments.score import FragmentScorer
 from metaid.rank.evidence import Witnesses
 from metaid.rank.fingerprint_scores import BitStatistics
 from metaid.rank.library import Library, TrainingStructures
-from metaid.rank.ranker import Ranker
+from metaid.rank.ranker import RANKING_METHOD, Ranker
 from metaid.rank.whitening import WhitenedCosine, Whitening
 from metaid.store import hdf5
-from metaid.store.stage import open_stage
+from metaid.store.stage import open_stage, require_method
 
 
 def read_witnesses(model: Path) -> Witnesses:
@@ -35,4 +35,5 @@ def read_witnesses(model: Path) -> Witnesses:
 
 def read_ranker(model: Path, score: str) -> Ranker:
     with open_stage(model, "model") as file:
+        require_method(model, file["rankers"][score], "method", RANKING_METHOD)
         return hdf5.read(file["rankers"], score, Ranker)

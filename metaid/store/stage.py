@@ -166,6 +166,12 @@ def read_recipe(path: Path, *kinds: str) -> Recipe:
         return Recipe(file.attrs["kind"], parameters, sources, _shard_of(file), file.attrs["metaid_version"])
 
 
+def require_method(path: Path, group: h5py.Group, attribute: str, known: str) -> None:
+    """Refuse a part of a model that was made by a method of a later release."""
+    if (method := json.loads(group.attrs[attribute])) != known:
+        raise InputError(f"{path} uses the method {method}, which this release lacks. Upgrade metaid.")
+
+
 def _shard_of(file: h5py.File) -> Shard:
     number, count = file.attrs.get("shard", WHOLE)
     return int(number), int(count)
