@@ -32,6 +32,10 @@ def hit_fields(hit: Hit | None) -> dict[str, str]:
     return {"SMILES": hit.smiles, "INCHIKEY": hit.inchikey, "DATABASE_IDS": hit.ids} | scores
 
 
+def signed_charge(result: Result) -> str:
+    return f"{result.charge or 1}{'+' if result.polarity > 0 else '-'}" if result.polarity else ""
+
+
 def has_spectrum(result: Result) -> bool:
     return len(result.mz) > 0 and math.isfinite(result.precursor_mz)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from metaid.features import POLARITY_NAMES
-from metaid.formats.values import decimal, has_spectrum, hit_fields, known, peak_lines
+from metaid.formats.values import decimal, has_spectrum, hit_fields, known, peak_lines, signed_charge
 from metaid.results import Result
 
 
@@ -17,7 +17,7 @@ def write_mgf(stream: TextIO, results: Iterable[Result]) -> None:
             "FEATURE_ID": result.feature_id,
             "SOURCE_FILE": result.source,
             "PEPMASS": decimal(result.precursor_mz),
-            "CHARGE": f"{result.charge or 1}{'+' if result.polarity > 0 else '-'}" if result.polarity else "",
+            "CHARGE": signed_charge(result),
             "IONMODE": POLARITY_NAMES[result.polarity],
             "MSLEVEL": "2",
             "RTINSECONDS": decimal(result.rt_s, 6),

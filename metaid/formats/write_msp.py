@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from metaid.features import POLARITY_NAMES
-from metaid.formats.values import decimal, has_spectrum, hit_fields, known, one_line, peak_lines
+from metaid.formats.values import decimal, has_spectrum, hit_fields, known, one_line, peak_lines, signed_charge
 from metaid.results import Result
 
 
@@ -17,6 +17,7 @@ def write_msp(stream: TextIO, results: Iterable[Result]) -> None:
             "SOURCE_FILE": result.source,
             "PRECURSORMZ": decimal(result.precursor_mz),
             "PRECURSORTYPE": result.adduct,
+            "CHARGE": signed_charge(result),
             "IONMODE": POLARITY_NAMES[result.polarity].capitalize(),
             "RTINSECONDS": decimal(result.rt_s, 6),  # readers disagree on the unit of RETENTIONTIME
             "CCS": decimal(result.ccs),

@@ -21,6 +21,7 @@ _COMMON_SHARE = 0.5
 _MOST_MATCHES = 100
 _SMARTS_ATOM = re.compile(r"\[(Cl|Br|Si|[A-Za-z])(?:H(\d))?(?:D\d)?([+-]?)[^]]*\]|(Cl|Br|[A-Za-z])")
 _VAGUE = re.compile(r"~|\[#")  # atom pairs, and the family that knows neither bond orders nor aromaticity
+_BLAND = re.compile(r"[A-Z]?[a-z]?|\[[Cc]H[^]]*\]|\[\w+H0D\d(;!?R)?\]")  # lone atoms that say no more than a formula
 _CHARGES = {"": 0, "+": 1, "-": -1}
 
 
@@ -91,7 +92,7 @@ class Substructures:
 
     def __init__(self, vocabulary: Vocabulary, frequency: Array) -> None:
         self.smarts, self.least_count = vocabulary.smarts, vocabulary.least_count.tolist()
-        drawable = np.array([not _VAGUE.search(smarts) for smarts in self.smarts], bool)
+        drawable = np.array([not (_VAGUE.search(smarts) or _BLAND.fullmatch(smarts)) for smarts in self.smarts], bool)
         self._surprise = np.where(drawable & (frequency < _COMMON_SHARE), -np.log(frequency), 0).tolist()
 
     def choose(self, likely: Mapping[int, float]) -> list[int]:

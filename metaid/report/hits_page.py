@@ -64,18 +64,13 @@ def pack(value: Any) -> str:
     return b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
 
-def recipe_mark(digest: str) -> str:
-    """What the top of a page says if it was made by this recipe."""
-    return f'data-recipe="{digest}"'
-
-
 def render_hits(
     rows: Sequence[dict[str, Any]],
     blocks: Sequence[str],
     reasons: Mapping[str, str],
     evidence: Sequence[str],
     parameters: Mapping[str, Any],
-    digest: str,
+    digests: str,
 ) -> str:
     """`rows` are the table's, `blocks` the packed details, and `reasons` an example for each status."""
     script = "\n".join(files("metaid.report").joinpath("templates", name).read_text("utf-8") for name in _SCRIPTS)
@@ -87,7 +82,7 @@ def render_hits(
         sources=list(dict.fromkeys(row["source"] for row in rows)),
         parameters=parameters,
         skipped=[(status, count, reasons[status]) for status, count in statuses.most_common()],
-        mark=recipe_mark(digest),
+        digests=digests,
         index=pack(settings | {"masses": dict(zip(ELEMENTS, MASSES.tolist(), strict=True)), "rows": rows}),
         blocks=blocks,
         script=script,

@@ -13,7 +13,7 @@ from metaid.stages.index import ensure_database
 from metaid.stages.parse import parse_spectra
 from metaid.stages.predict import predict_from_trees
 from metaid.stages.rank import rank_candidates
-from metaid.stages.report import write_report
+from metaid.stages.report import warn_if_outdated, write_report
 from metaid.stages.summary import summarise
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.provenance import model_source
@@ -89,7 +89,9 @@ def write_results(folder: Path, *, report: bool, jobs: int | None, force: bool) 
     ranks, tables = folder / STAGE_FILES[-1], {table: folder / f"{table}.tsv" for table in TABLES}
     for table, path in tables.items():
         export(ranks, path, table=table)
-    pages = [folder / "report.html"] if report else []
-    for page in pages:
+    page = folder / "report.html"
+    if report:
         write_report(ranks, page, jobs=jobs, force=force)
-    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, [*pages, *tables.values()])))
+    else:
+        warn_if_outdated(ranks, page)
+    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, [*[page] * report, *tables.values()])))

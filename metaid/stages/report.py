@@ -14,7 +14,7 @@ from metaid.parallel import batches, map_processes, progress
 from metaid.report.depiction import Substructures
 from metaid.report.details import Detailer, table_row
 from metaid.report.explanations import Explainer
-from metaid.report.hits_page import BLOCK_FEATURES, pack, recipe_mark, render_hits
+from metaid.report.hits_page import BLOCK_FEATURES, pack, render_hits
 from metaid.results import Result
 from metaid.store import hdf5
 from metaid.store.atomic import atomic_path, refuse_overwrite
@@ -43,8 +43,9 @@ def write_report(
         raise InputError(f"top is {top}, but a report shows at least 1 candidate for each feature.")
     parameters = read_recipe(ranks, "ranks").parameters
     refuse_overwrite(output, [ranks])
-    digest = Recipe("report", {"top": top}, [Source.of("ranks", ranks)]).digest
-    if not force and _follows(output, digest):
+    shown = Source.of("ranks", ranks)
+    digests = f"{shown.digest} {Recipe('report', {'top': top}, [shown]).digest}"
+    if not force and _names(output, digests):
         log.info("%s is up to date (--force redoes it).", output)
         os.utime(output)  # or make would ask again on every run
         return
@@ -59,16 +60,21 @@ def write_report(
             packed.append(block)
         statuses, reasons = (hdf5.read_column(file["features"], name)[::-1] for name in ("status", "reason"))
         evidence = evidence_kinds(file)
-    page = render_hits(rows, packed, dict(zip(statuses, reasons, strict=True)), evidence, parameters, digest)
+    page = render_hits(rows, packed, dict(zip(statuses, reasons, strict=True)), evidence, parameters, digests)
     with atomic_path(output) as temporary:
         temporary.write_bytes(page.encode())
 
 
-def _follows(page: Path, digest: str) -> bool:
+def warn_if_outdated(ranks: Path, page: Path) -> None:
+    if page.is_file() and not _names(page, read_recipe(ranks).digest):
+        log.warning("%s shows other results than %s. Remove it, or renew it with metaid report.", page, ranks)
+
+
+def _names(page: Path, digest: str) -> bool:
     if not page.is_file():
         return False
     with page.open("rb") as stream:
-        return recipe_mark(digest).encode() in stream.read(_HEAD_BYTES)
+        return digest.encode() in stream.read(_HEAD_BYTES)
 
 
 @lru_cache(maxsize=1)

@@ -32,6 +32,8 @@ def test_identify_sums_up_and_may_leave_out_the_report(metaid, samples, tmp_path
     assert "20 of 20 features" in summary and "features.tsv" in summary and not (tmp_path / "report.html").exists()
     assert f"Results: {tmp_path / 'report.html'}" in metaid(*arguments).stderr
     assert "report.html is up to date" in metaid(*arguments).stderr
+    assert "other results" not in metaid(*arguments, "--no-report").stderr
+    assert "other results" in metaid(*arguments, "--no-report", "--top", 1).stderr
 
 
 def commands(command=cli, words=()):

@@ -68,6 +68,14 @@ def test_peaks_are_explained_and_figures_saved(browser, identified):
         expect(page.locator("#plot")).not_to_contain_text("138.06")
 
 
+def test_two_files_with_the_same_ids_and_no_hits(browser, metaid, samples, tmp_path):
+    (tmp_path / "copy.mgf").write_bytes((samples / "queries.mgf").read_bytes())
+    metaid("identify", samples / "queries.mgf", tmp_path / "copy.mgf", "--min-confidence", 1, "-o", tmp_path)
+    with open_offline(browser, tmp_path / "report.html", "#feature=3&source=copy.mgf") as page:
+        expect(page.locator("#summary h2")).to_have_text("No hit of enough confidence")
+        expect(page.locator("#summary")).to_contain_text("Feature3Filecopy.mgf")
+
+
 def test_markup_stays_text_and_every_outcome_opens(browser, odd_run):
     with open_offline(browser, odd_run / "report.html") as page:
         page.fill("#search", "咖啡因")

@@ -61,10 +61,10 @@ def test_patterns_tell_a_bond_from_a_charge():
 
 
 def test_only_informative_substructures_are_chosen():
-    smarts = texts(["C~*~*~O", "[#6;R]", "C-C", "C-C=O", "C-C(=O)-N", "Cl"])
-    vocabulary = Vocabulary(np.arange(6), np.ones(6, np.uint8), smarts)
-    substructures = Substructures(vocabulary, np.array([0.1, 0.1, 0.9, 0.3, 0.1, 0.1]))
-    assert list(smarts[substructures.choose(dict.fromkeys(range(6), 0.9) | {5: 0.95})]) == ["Cl", "C-C(=O)-N"]
+    smarts = texts(["C~*~*~O", "[#6;R]", "C-C", "C-C=O", "C-C(=O)-N", "[OH1D1;!R]", "Cl", "[cH0D3]"])
+    vocabulary = Vocabulary(np.arange(8), np.ones(8, np.uint8), smarts)
+    substructures = Substructures(vocabulary, np.array([0.1, 0.1, 0.9, 0.3, 0.1, 0.1, 0.1, 0.1]))
+    assert list(smarts[substructures.choose(dict.fromkeys(range(8), 0.9) | {5: 0.95})]) == ["[OH1D1;!R]", "C-C(=O)-N"]
 
 
 def test_only_whole_known_ids_are_linked():

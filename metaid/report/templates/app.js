@@ -14,7 +14,7 @@ function showOverview(run, table) {
     ["all", "features", () => `In ${counted(new Set(run.rows.map((row) => row.source)).size, "file")}`],
     ["identified", "identified", (rows) => `Confidence ≥ ${run.sure}; expect ${expected(rows, (p) => 1 - p)} wrong`],
     ["uncertain", "uncertain", (rows) => `A less likely hit; expect ${expected(rows, (p) => p)} right`],
-    ["formula", "formula only", () => "No candidate structure"],
+    ["formula", "formula only", () => "No structure to show"],
     ["skipped", "skipped", () => "Not searched"],
   ];
   show(byId("overview"), tiles.map(([outcome, label, note]) => {

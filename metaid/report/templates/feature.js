@@ -23,7 +23,7 @@ class FeatureView {
       details.bits.length > 0 && this.substructures(), this.tree && this.fragmentationTree(),
       hit && this.evidence(), this.tree && this.formulas());
     byId("feature").classList.toggle("long", Boolean(hit) && block.drawings[hit.smiles].xy.some(([x]) => x > LONG_MOLECULE));
-    if (hasPeaks) this.showPeak(this.strongestFragments()[0]);
+    if (hasPeaks) this.showPeak(this.strongestFragments()[0] ?? this.peaks.reduce((a, b) => (b.height > a.height ? b : a)));
   }
 
   // Heights are relative to the strongest fragment, as the prediction's are. A cleavage's formula outranks the tree's.
@@ -50,10 +50,12 @@ class FeatureView {
     const best = hit ?? tree;
     return h("section", { id: "summary", class: "card" },
       h("div", { class: "heading" },
-        h("h2", {}, hit ? nameOf(hit) : tree ? "No candidate structure" : "Skipped"),
+        h("h2", {}, hit ? nameOf(hit) : !tree ? "Skipped" : details.nCandidates ? "No hit of enough confidence" : "No candidate structure"),
         hit && confidenceBadge(hit.confidence, run.sure),
         best && h("span", {}, formulaOf(best.formula), ` ${best.adduct} `, h("span", { class: "muted" }, `${fixed(best.errorPpm, 1)} ppm`)),
+        !hit && tree && h("span", { class: "fine" }, `formula probability ${chance(tree.probability)}`),
         hit && h("span", { class: "fine" }, `candidate ${hit.rank} of ${details.nCandidates.toLocaleString("en")}`)),
+      hit?.names.length > 1 && h("p", { class: "clip fine", style: "margin: -6px 0 4px" }, `Synonyms and stereoisomers: ${hit.names.slice(1).join("; ")}`),
       h("p", { class: "facts small" },
         fact("Feature", row.id), run.severalSources && fact("File", row.source),
         row.mz != null && fact("m/z", fixed(row.mz, 4)), row.rt != null && fact("RT", `${fixed(row.rt, 2)} min`),
@@ -73,8 +75,8 @@ class FeatureView {
     };
     const meter = (label, value, title) => h("span", { class: "line fine", title: `${title}: ${fixed(value, 2)}` }, label, bar(value));
     return h("button", { class: "choice", "aria-pressed": hit === this.hit, title: nameOf(hit), onclick },
-      h("span", { class: "line" }, h("span", { class: "fine" }, `${hit.rank}. `, formulaOf(hit.formula)), confidenceBadge(hit.confidence, this.run.sure)),
-      this.molecule({}, hit), h("b", { class: "clip" }, nameOf(hit)),
+      h("span", { class: "line" }, h("b", { class: "clip" }, `${hit.rank}. ${nameOf(hit)}`), confidenceBadge(hit.confidence, this.run.sure)),
+      this.molecule({}, hit), h("span", { class: "clip" }, formulaOf(hit.formula), ` ${hit.adduct}`),
       this.run.evidence.filter(({ kind }) => kind in KEY_EVIDENCE).map(({ kind, column, label }) => meter(KEY_EVIDENCE[kind], hit.evidence[column], label)));
   }
 
@@ -113,9 +115,9 @@ class FeatureView {
   }
 
   showPeak(peak) {
-    this.plot?.mark(peak);
-    if (this.hit) show(this.structure, this.molecule({ marked: peak?.atoms ?? [], fade: true, least: [240, 190] }));
-    show(this.caption, peak && [
+    this.plot.mark(peak);
+    if (this.hit) show(this.structure, this.molecule({ marked: peak.atoms, fade: true, least: [240, 190] }));
+    show(this.caption, [
       h("b", {}, `m/z ${fixed(peak.mz, 4)} `, peak.formula && formulaOf(peak.formula, this.sign)), h("br"),
       h("span", { class: "muted" }, `${fixed(peak.height, 1)}%, `, peak.formula ? `${fixed(peak.errorPpm, 1)} ppm` : "no formula",
         this.hit && peak.kind === "formula" && ", from no simple cleavage")]);
@@ -131,11 +133,11 @@ class FeatureView {
       ["m/z", (peak) => fixed(peak.mz, 4), true], ["Intensity, %", (peak) => fixed(peak.height, 1), true],
       ["Ion", (peak) => peak.formula && formulaOf(peak.formula, this.sign)], ["Error, ppm", (peak) => fixed(peak.errorPpm, 1), true],
       ["Substructure", (peak) => peak.atoms.length > 0 && h("div", { class: "structure" }, this.molecule({ marked: peak.atoms, fade: true }))],
-    ];
+    ].slice(0, this.hit ? undefined : -1);
     const title = this.peaks.length < this.details.nPeaks ? `The ${this.peaks.length} strongest peaks` : "All peaks";
     const ontoggle = ({ target }) => target.children.length === 1 && target.append(dataTable(columns, this.peaks));
     return section("fragments", "Fragments", shown.length > 0 && "The likeliest origin of the strongest peaks.", null,
-      h("div", { class: "choices" }, shown.map(card)), h("details", { class: "small", ontoggle }, h("summary", {}, title)));
+      h("div", { class: "choices" }, shown.map(card)), h("details", { class: "small", ontoggle, open: shown.length ? null : "" }, h("summary", {}, title)));
   }
 
   substructures() {

@@ -79,7 +79,7 @@ class FeatureTable {
   }
 
   line(row) {
-    const missing = row.outcome === "skipped" ? `Skipped: ${row.status}` : "No candidate";
+    const missing = row.outcome === "skipped" ? `Skipped: ${row.status}` : "No hit";
     return h("tr", { class: "row", style: `height: ${ROW_HEIGHT}px`, "aria-selected": row === this.selected, onclick: () => this.select(row) },
       h("td", { title: `${row.id} (${row.source})` }, h("div", {}, row.id), this.run.severalSources && h("div", { class: "fine" }, row.source)),
       h("td", { class: "number" }, fixed(row.mz, 4)), h("td", { class: "number" }, fixed(row.rt, 2)),
