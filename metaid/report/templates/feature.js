@@ -75,8 +75,8 @@ class FeatureView {
     };
     const meter = (label, value, title) => h("span", { class: "line fine", title: `${title}: ${fixed(value, 2)}` }, label, bar(value));
     return h("button", { class: "choice", "aria-pressed": hit === this.hit, title: nameOf(hit), onclick },
-      h("span", { class: "line" }, h("b", { class: "clip" }, `${hit.rank}. ${nameOf(hit)}`), confidenceBadge(hit.confidence, this.run.sure)),
-      this.molecule({}, hit), h("span", { class: "clip" }, formulaOf(hit.formula), ` ${hit.adduct}`),
+      h("span", { class: "line" }, h("span", { class: "fine" }, `Rank ${hit.rank}`), confidenceBadge(hit.confidence, this.run.sure)),
+      this.molecule({}, hit), h("b", { class: "clip" }, nameOf(hit)), h("span", { class: "clip fine" }, formulaOf(hit.formula), ` ${hit.adduct}`),
       this.run.evidence.filter(({ kind }) => kind in KEY_EVIDENCE).map(({ kind, column, label }) => meter(KEY_EVIDENCE[kind], hit.evidence[column], label)));
   }
 
