@@ -15,9 +15,12 @@ from metaid.chem.formula import ELECTRON_MASS, formula_mass, formula_vector
 from metaid.columns import Ragged, texts
 from metaid.fingerprints.structures import SEPARATOR, merge_isomers, tabulate
 from metaid.formats.delimited import write_rows
+from metaid.fragments.explain import Explainer
+from metaid.fragments.model import FragmentModel
 from metaid.fragments.peaks import Spectra
+from metaid.store import hdf5
 from metaid.store.database import look_up
-from metaid.store.model import read_witnesses
+from metaid.store.stage import open_stage
 
 HERE = Path(__file__).parent
 ERROR_PPM = 1.5
@@ -74,7 +77,8 @@ def main():
     answers = [(number, c["name"], c["adduct"], m.inchikey[0], m.smiles[0]) for number, (c, m) in numbered]
     write_table("truth.tsv", ["feature_id", "name", "adduct", "inchikey", "smiles"], answers)
 
-    scorer, lists, records = read_witnesses(data.MODEL).fragments, [], []
+    with open_stage(data.MODEL) as file:
+        scorer, lists, records = Explainer(hdf5.read(file, "fragments", FragmentModel)), [], []
     for number, (compound, molecule) in numbered:
         isomers = look_up([data.STRUCTURES], molecule.mass)
         isomers = isomers.take((isomers.charge == molecule.charge) & (isomers.name != ""))

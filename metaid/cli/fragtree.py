@@ -50,6 +50,7 @@ def search_options(command: Command) -> Command:
     "--model",
     default="default",
     show_default=True,
+    type=click.Path(),
     metavar="FILE",
     help="The model, or the reference trees, whose scoring to use. A small --reference library inherits from it.",
 )

@@ -17,7 +17,12 @@ def _check_kernels(context: click.Context, option: click.Parameter, expression: 
 @click.command("kernel")
 @click.argument("trees", type=options.PATH)
 @options.output
-@click.option("--model", metavar="MODEL.h5", help="For queries: a model, or `default`.  [default: the trees' own]")
+@click.option(
+    "--model",
+    type=click.Path(),
+    metavar="MODEL.h5",
+    help="For queries: a model, or `default`.  [default: the trees' own]",
+)
 @click.option(
     "--kernels",
     metavar="SUM",

@@ -28,5 +28,8 @@ jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all that the process may use]"
 )
 moved_model = click.option(
-    "--model", metavar="MODEL.h5", help="Where the model is now, if it has moved.  [default: the input's own]"
+    "--model",
+    type=click.Path(),
+    metavar="MODEL.h5",
+    help="Where the model is now, if it has moved.  [default: the input's own]",
 )

@@ -12,6 +12,7 @@ _OPTIONS = (
         "--db",
         "databases",
         multiple=True,
+        type=click.Path(),
         metavar="DB",
         help="A structure file, an indexed db.h5, or `default`. May repeat.  [default: the bundled database]",
     ),

@@ -13,6 +13,7 @@ from metaid.cli import options
 @click.option(
     "--decoys",
     multiple=True,
+    type=click.Path(),
     metavar="DB",
     help="Structures whose isomers the ranker learns to reject. May repeat.  [default: the bundled database]",
 )

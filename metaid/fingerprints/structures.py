@@ -16,8 +16,13 @@ from metaid.fingerprints.substructures import Fingerprints, describe
 
 SEPARATOR = "; "  # between the names, ids and other values of the isomers that a row stands for
 _MASS_DECIMALS = 8
-_ODD_NAME = re.compile(r"\d{3}|[+-]\)$|^.{0,3}$")
-_ODD_NAME_OF_ACID = re.compile(_ODD_NAME.pattern + "|ate$")
+_ODD_NAME = re.compile(
+    r"\d{3}|\d[a-z]\d|[+-]\)$|^.{0,3}$"  # catalogue numbers, ions and abbreviations
+    r"|hydrochlor|hydrobrom|hydrate|\bsalt\b|sodium|potassium|calcium|ammonium|zwitterion|\b(?:hcl|cation|anion)\b",
+    re.IGNORECASE,
+)
+_STEREO_PREFIX = re.compile(r"\((?:[+±-]|(?:\d*[rsez],?)+)\)-|\b(?:dl|d|l|cis|trans)-")
+_ODD_NAME_OF_ACID = re.compile(_ODD_NAME.pattern + "|ate$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -123,8 +128,13 @@ def _join_names(cells: Iterable[str]) -> str:
     names = _join(cells).split(SEPARATOR)
     everything = SEPARATOR.join(names).casefold()
     odd = _ODD_NAME_OF_ACID if "acid" in everything else _ODD_NAME
-    order = sorted(names, key=lambda name: (bool(odd.search(name)), -everything.count(name.casefold()), len(name)))
-    return SEPARATOR.join(order)
+    plain = _STEREO_PREFIX.sub("", everything)
+
+    def commonness(name: str) -> tuple[bool, int, bool, int]:
+        bare, prefixes = _STEREO_PREFIX.subn("", name.casefold())
+        return bool(odd.search(name)), -plain.count(bare), prefixes > 0, len(name)
+
+    return SEPARATOR.join(sorted(names, key=commonness))
 
 
 def _join_extra(cells: Iterable[str]) -> str:

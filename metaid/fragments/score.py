@@ -1,14 +1,10 @@
-"""Scoring candidate structures against a spectrum, and explaining its peaks."""
-
-from dataclasses import dataclass
+"""Scoring candidate structures against a spectrum."""
 
 import numpy as np
 
 from metaid.chem.graph import Graphs
-from metaid.columns import Array, Ragged, blocks
+from metaid.columns import Array, blocks
 from metaid.fragments.autodiff import Tape
-from metaid.fragments.cleavage import NONE
-from metaid.fragments.ions import ion_formulas
 from metaid.fragments.layout import Layout
 from metaid.fragments.likelihood import NOISE_FLOOR, peak_probabilities, total_intensity
 from metaid.fragments.model import FragmentModel, Vocabulary
@@ -21,16 +17,6 @@ SCORE_NAMES = (
 )
 _BATCH = 48
 _WORKING_BYTES = 30 << 20
-_MIN_SHOWN_INTENSITY = 1e-3
-
-
-@dataclass(frozen=True)
-class Explanation:
-    predicted_mz: Array  # ascending, without the precursor
-    predicted_intensity: Array  # relative to the strongest
-    peak: Array  # the places of the explained peaks among the measured ones, ascending
-    formula: Array  # int16 (explained peaks, elements): the ion's
-    atoms: Ragged  # for each explained peak, the atoms of its likeliest fragment; none if no cleavage gives the ion
 
 
 class FragmentScorer:
@@ -59,32 +45,6 @@ class FragmentScorer:
         for rows in (order[block] for block in blocks(len(graphs), _BATCH)):
             scores[rows] = _compare(*self._predict(graphs.take(rows), peaks.take(which[rows])))
         return scores
-
-    def explain(self, graph: Graphs, spectrum: Spectra) -> Explanation:
-        """Both tables have one row."""
-        layout, prediction = self._predict(graph, clean(spectrum))
-        roots, matches = prediction.ions.value, layout.matches
-        intensity = (roots / roots.max(initial=1e-20)) ** 2
-        shown = np.flatnonzero(intensity >= _MIN_SHOWN_INTENSITY)
-        shown = shown[np.argsort(layout.ion_mz.values[shown])]
-        likeliest_first = np.argsort(-roots[matches.ion] * matches.closeness, kind="stable")
-        peak, first = np.unique(matches.peak[likeliest_first], return_index=True)
-        ions = matches.ion[likeliest_first[first]]
-        return Explanation(
-            layout.ion_mz.values[shown],
-            intensity[shown],
-            layout.peaks.source[0, peak],
-            ion_formulas(layout.cores, layout.ions, self._vocabulary.common, layout.precursors, ions),
-            Ragged.of([_likeliest_atoms(layout, prediction, ion) for ion in ions], np.uint8),
-        )
-
-
-def _likeliest_atoms(layout: Layout, prediction: Prediction, ion: int) -> Array:
-    gives_ion = layout.ions.of_core[layout.cores.piece_core.ravel()] == ion
-    if not gives_ion.any():
-        return np.zeros(0, np.int64)
-    groups = layout.cores.piece_groups[(prediction.pieces * gives_ion).sum(axis=1).argmax()]
-    return np.setdiff1d(np.arange(len(layout.atom_owner)), layout.cleavages.group_atoms[groups[groups != NONE]])
 
 
 def _compare(layout: Layout, prediction: Prediction) -> Array:

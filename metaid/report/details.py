@@ -11,11 +11,10 @@ import numpy as np
 from metaid.chem.graph import Graphs
 from metaid.columns import Array, Ragged, texts
 from metaid.fingerprints.structures import SEPARATOR
+from metaid.fragments.explain import Explainer, Explanation
 from metaid.fragments.peaks import Spectra, clean
-from metaid.fragments.score import Explanation
 from metaid.identifiers import url_of
 from metaid.report.depiction import Substructures, depict, pattern_of
-from metaid.report.explanations import Explainer
 from metaid.report.trees import tree_svg
 from metaid.results import Hit, Result, Tree, formula_texts
 

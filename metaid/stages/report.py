@@ -9,11 +9,11 @@ from typing import Any
 from metaid.columns import blocks
 from metaid.errors import InputError
 from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.fragments.explain import Explainer
 from metaid.fragments.model import FragmentModel
 from metaid.parallel import batches, map_processes, progress
 from metaid.report.depiction import Substructures
 from metaid.report.details import Detailer, table_row
-from metaid.report.explanations import Explainer
 from metaid.report.hits_page import BLOCK_FEATURES, pack, render_hits
 from metaid.results import Result
 from metaid.store import hdf5

@@ -185,7 +185,7 @@ def _candidates(file: h5py.File) -> Iterator[Columns]:
     for rows in _blocks(file, "candidates"):
         candidates = hdf5.read(file, "candidates", Candidates, rows)
         structure = _structure_columns(candidates.structure)
-        columns = keys(candidates.feature) | {
+        columns: Columns = keys(candidates.feature) | {
             "rank": ranks[rows].tolist(),
             "score": _rounded(candidates.score, 4),
             "confidence": _rounded(candidates.confidence, 4),

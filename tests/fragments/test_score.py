@@ -6,11 +6,12 @@ import pytest
 from metaid.chem.formula import ELECTRON_MASS, MASSES, format_formula, formula_mass
 from metaid.columns import Ragged
 from metaid.fragments.cleavage import NONE
+from metaid.fragments.explain import Explainer
 from metaid.fragments.ions import ion_formulas
 from metaid.fragments.keys import NANODALTONS, KeyIndex
 from metaid.fragments.model import Vocabulary
 from metaid.fragments.peaks import MAX_PEAKS, clean, match
-from metaid.fragments.score import SCORE_NAMES, FragmentScorer
+from metaid.fragments.score import SCORE_NAMES
 from tests.fragments.builders import STRUCTURES, amide, amides, graphs_of, shuffled, spectrum_of
 
 PARACETAMOL = "CC(=O)Nc1ccc(O)cc1"
@@ -19,7 +20,7 @@ SMALL_IONS = {"C2H3O": 10, "C3H5": 4, "C6H8NO": 30, "C5H14N": 5, "CH4N": 2}
 
 @pytest.fixture(scope="module")
 def scorer(model):
-    return FragmentScorer(model)
+    return Explainer(model)
 
 
 @pytest.mark.parametrize("smiles", STRUCTURES)

@@ -6,11 +6,11 @@ from metaid import data
 from metaid.chem.graph import Graphs
 from metaid.columns import Ragged, texts
 from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.fragments.explain import Explainer
 from metaid.fragments.model import FragmentModel
 from metaid.fragments.peaks import Spectra, clean
 from metaid.identifiers import url_of
 from metaid.report.depiction import Substructures, depict, pattern_of
-from metaid.report.explanations import Explainer
 from metaid.report.trees import lay_out
 from metaid.store import hdf5
 from metaid.store.results import read_results

@@ -75,3 +75,13 @@ def test_fingerprints_of_another_rdkit_are_computed_again(metaid, samples, tmp_p
         file["structures/fingerprint/key/values"][:] = 0
     own, other = (look_up([tmp_path / name], masses).fingerprints.key.values for name in ("db.h5", "other.h5"))
     np.testing.assert_array_equal(own, other)
+
+
+def test_the_common_name_comes_first(metaid, table, tmp_path):
+    names = ["citrate(3-)", "E330", "sodium citrate", "Citro", "citric acid", "citric acid monohydrate", "Citric Acid"]
+    (tmp_path / "in.smi").write_text(
+        "smiles\tname\n" + "".join(f"OC(=O)CC(O)(CC(O)=O)C(O)=O\t{name}\n" for name in names)
+    )
+    metaid("fingerprint", tmp_path / "in.smi", "-o", tmp_path / "db.h5")
+    found = table(tmp_path / "db.h5")[0]["name"].split("; ")
+    assert (found[0], set(found)) == ("citric acid", set(names[:-1]))

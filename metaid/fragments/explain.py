@@ -1,6 +1,7 @@
-"""Explaining many hits at once, which takes a fraction of the time of one by one."""
+"""A candidate's predicted spectrum, and the substructure behind each measured peak."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -10,16 +11,29 @@ from metaid.columns import Array, Ragged, blocks, offsets_of
 from metaid.fragments.cleavage import NONE
 from metaid.fragments.ions import ion_formulas
 from metaid.fragments.layout import Layout
-from metaid.fragments.peaks import MAX_PEAKS, Peaks
-from metaid.fragments.score import Explanation, FragmentScorer
+from metaid.fragments.peaks import MAX_PEAKS, Peaks, Spectra, clean
+from metaid.fragments.score import FragmentScorer
 
 _BATCH = 48
 _MIN_SHOWN_INTENSITY = 1e-3
 
 
+@dataclass(frozen=True)
+class Explanation:
+    predicted_mz: Array  # ascending, without the precursor
+    predicted_intensity: Array  # relative to the strongest
+    peak: Array  # the places of the explained peaks among the measured ones, ascending
+    formula: Array  # int16 (explained peaks, elements): the ion's
+    atoms: Ragged  # for each explained peak, the atoms of its likeliest fragment; none if no cleavage gives the ion
+
+
 class Explainer(FragmentScorer):
+    def explain(self, graph: Graphs, spectrum: Spectra) -> Explanation:
+        """Both tables have one row."""
+        return next(self.explain_all(graph, clean(spectrum)))
+
     def explain_all(self, graphs: Graphs, peaks: Peaks) -> Iterator[Explanation]:
-        """As `explain`, for each row of both tables."""
+        """For each row of both tables, in a fraction of the time of one by one."""
         for rows in blocks(len(graphs), _BATCH):
             layout, prediction = self._predict(graphs.take(rows), peaks.take(rows))
             roots, matches = prediction.ions.value, layout.matches
