@@ -12,7 +12,9 @@ from metaid.model.platt import sigmoid
 _MOST_LOG_ODDS = 8.0
 # Other labs' spectra go wrong in ways that a rehearsal on the training library does not show.
 _CEILING = 0.96
-_OF_SHAPE = 6  # so many of a description's first entries are about the shape of the list alone
+# A prediction cannot rule out an unlisted close isomer: on other labs' new compounds, at best nine in ten were right.
+_CEILING_WITHOUT_SPECTRUM = 0.89
+_OF_SHAPE = 7  # so many of a description's first entries are about the shape of the list alone
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Confidence:
         from sklearn.neural_network import MLPClassifier
 
         rows, *scale = _standardised(descriptions)
-        network = MLPClassifier((24,), "tanh", alpha=0.3, learning_rate_init=0.005, max_iter=25, random_state=0)
+        network = MLPClassifier((24,), "tanh", alpha=1.0, learning_rate_init=0.005, max_iter=25, random_state=0)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early is meant
             network.fit(rows, is_listed)
         shapes, *shape_scale = _standardised(descriptions[is_listed, :_OF_SHAPE])
@@ -45,9 +47,10 @@ class Confidence:
             _on_raw_rows(first.coef_.T, first.intercept_, *shape_scale),
         )
 
-    def of(self, description: Array, scores: Array) -> Array:
+    def of(self, description: Array, scores: Array, has_spectrum: bool) -> Array:
         """For one feature's candidates, best first. They add up to less than one, and equal scores share equally."""
         listed = _CEILING * sigmoid(_apply(self.listed, np.tanh(_apply(self.hidden, description))))[0]
+        listed = listed if has_spectrum else min(listed, _CEILING_WITHOUT_SPECTRUM)
         first = sigmoid(_apply(self.first, description[:_OF_SHAPE]))[0]
         tied = scores == scores[0]
         if tied.all():
@@ -61,11 +64,15 @@ class Confidence:
 def describe_list(scores: Array, priors: Array, of_best: Array) -> Array:
     """From one feature's scores, best first, their parts that are priors, and absolute measures of the best."""
     total, prior_total = np.logaddexp.reduce(scores), np.logaddexp.reduce(priors)
-    lead = min(scores[0] - np.logaddexp.reduce(scores[1:], initial=-np.inf), _MOST_LOG_ODDS)
+    lead = _lead(scores)
     gap = min(scores[0] - scores[1:].max(initial=-np.inf), _MOST_LOG_ODDS)
     entropy = -(np.exp(scores - total) * (scores - total)).sum()
-    shape = [lead, -np.logaddexp(0, -lead), gap, entropy, len(scores) == 1, np.log(len(scores))]
+    shape = [lead, -np.logaddexp(0, -lead), _lead(scores - priors), gap, entropy, len(scores) == 1, np.log(len(scores))]
     return np.array([*shape, total - prior_total, priors[0] - prior_total, *of_best], np.float64)
+
+
+def _lead(scores: Array) -> float:
+    return np.clip(scores[0] - np.logaddexp.reduce(scores[1:], initial=-np.inf), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
 
 
 def _standardised(rows: Array) -> tuple[Array, Array, Array]:

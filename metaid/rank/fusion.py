@@ -39,7 +39,7 @@ _FIT = (
     "fragment_overlap",
     "fragment_explained",
 )
-OF_BEST = dict.fromkeys(TERMS, (*_FIT, "fingerprint_cosine", "nearest_spectrum", "mean_analogue")) | {
+OF_BEST = dict.fromkeys(TERMS, (*_FIT, "fingerprint_cosine", "nearest_spectrum", "mean_analogue", "complexity")) | {
     "without-svms": _FIT
 }
 
@@ -47,6 +47,7 @@ _CLOSE = 0.4  # about the kernel value of one compound on two instruments
 _DERIVED: dict[str, Callable[[dict[str, Array]], Array]] = {
     "close_match": lambda column: np.maximum(column["library_match"] - _CLOSE, 0),
     "familiarity_if_new": lambda column: traits_of(column["familiarity"], column["in_library"])[:, 0],
+    "complexity": lambda column: np.log(column["platt_ratio"] - column["platt"]),  # of the bits, with no spectrum
     "log_fragment_count": lambda column: np.log1p(column["fragment_count"]),
 }
 

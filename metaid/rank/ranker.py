@@ -42,4 +42,5 @@ class Ranker:
 
     def confidences(self, best_evidence: Array, scores: Array, priors: Array) -> Array:
         """For one feature's candidates, best first."""
-        return self.confidence.of(describe_list(scores, priors, terms_of(best_evidence[None], self.of_best)[0]), scores)
+        has_spectrum, *of_best = terms_of(best_evidence[None], ("has_spectrum", *self.of_best))[0]
+        return self.confidence.of(describe_list(scores, priors, np.array(of_best)), scores, has_spectrum > 0)

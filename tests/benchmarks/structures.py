@@ -102,15 +102,15 @@ def best_hits(lists, ranker, seed):
 
 def report_confidence(label, draws):
     """Each measure is taken on one removal at a time, and then averaged."""
-    measures = []
-    for hits in draws:
-        confidence, right = map(np.array, zip(*hits, strict=True))
-        sure = right[confidence >= SURE]
-        measures.append(
-            (area_under_curve(confidence, right), calibration_error(confidence, right), len(sure), sure.sum())
+    draws = [tuple(map(np.array, zip(*hits, strict=True))) for hits in draws]
+    auc, error = (np.mean([measure(*hits) for hits in draws]) for measure in (area_under_curve, calibration_error))
+    line = f"{label:10} AUC {auc:.3f}  ECE {error:.3f}"
+    for least in (0.8, SURE):
+        sure = np.concatenate([right[confidence >= least] for confidence, right in draws])
+        line += f"  {len(sure) / len(draws):.0f} hits from {least}" + (
+            f", {sure.mean():.0%} right" if len(sure) else ""
         )
-    auc, error, sure, right = np.mean(measures, axis=0)
-    print(f"{label:10} AUC {auc:.3f}  ECE {error:.3f}  {sure:.1f} hits at {SURE} or more, {right / sure:.1%} right")
+    print(line)
 
 
 def draw(draws, path):
@@ -149,7 +149,8 @@ def main(work, other_labs, plot):
             print(f"{adduct:11}{(adducts == adduct).sum():4} {describe(shares[adducts == adduct])}")
         draws[name] = [best_hits(lists, fused, seed) for seed in range(REMOVALS)]
     print()
-    draws["pooled"] = [[hit for hits in removal for hit in hits] for removal in zip(*draws.values(), strict=True)]
+    if not other_labs:
+        draws["pooled"] = [[hit for hits in removal for hit in hits] for removal in zip(*draws.values(), strict=True)]
     for name, removals in draws.items():
         report_confidence(name, removals)
     if plot:
