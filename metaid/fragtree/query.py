@@ -22,7 +22,7 @@ from metaid.fragtree.settings import (
     SearchSettings,
     find_fault,
 )
-from metaid.fragtree.survey import Pattern, read_charge, read_pattern
+from metaid.fragtree.survey import Pattern, read_charge, read_pattern, refutes_charge
 
 MULTIPLY_CHARGED, NO_PRECURSOR, UNIT_RESOLUTION = "multiply_charged", "no_precursor", "unit_resolution"
 _SDS_IN_WINDOW = 5
@@ -104,7 +104,7 @@ def _read_survey(features: Features, row: int, precursor_mz: float, accuracy: Ac
     tolerance_da = float(ppm_to_da(accuracy.tolerance_ppm, precursor_mz))
     survey = features.ms1_mz[row], features.ms1_intensity[row], precursor_mz, tolerance_da
     stated, seen = int(features.charge[row]), read_charge(*survey) if len(survey[0]) else 0
-    if stated > 1 and (trust or seen != 1):
+    if stated > 1 and (trust or not (seen == 1 or refutes_charge(*survey, stated))):
         raise Unfit(MULTIPLY_CHARGED, f"The ion has {stated} charges; only singly charged ions are identified.")
     if seen > 1:
         raise Unfit(MULTIPLY_CHARGED, f"The isotopes show {seen} charges; only singly charged ions are identified.")

@@ -75,3 +75,16 @@ def read_charge(mz: Array, intensity: Array, precursor_mz: float, tolerance_da: 
             return charge
     whole, between = height(1), ratio[(offset > 0.1) & (offset < 0.6)].max(initial=0.0)
     return int(whole > max(0.3 * _CARBON_13_PER_DA * precursor_mz, 10 * between))
+
+
+def refutes_charge(mz: Array, intensity: Array, precursor_mz: float, tolerance_da: float, charge: int) -> bool:
+    """Whether the scan shows much fainter peaks than the isotope peak of so many charges, and yet not that one."""
+
+    def height(at: float, within_da: float) -> float:
+        return intensity[np.abs(mz - at) <= within_da].max(initial=0.0)
+
+    least = 0.3 * _CARBON_13_PER_DA * precursor_mz * charge * height(precursor_mz, 2 * tolerance_da)
+    beside = (
+        height(precursor_mz + side * CARBON_13_SHIFT_DA / charge, max(2 * tolerance_da, 0.008)) for side in (-1, 1)
+    )
+    return len(mz) > 0 and 2 * intensity.min() < least and max(beside) < least

@@ -32,7 +32,8 @@ def summarise(ranks: Path) -> str:
         f"{statuses[OK] - found:,} had no candidate for their best formula.",
     ]
     for hit in hits[:_SHOWN_HITS]:
-        name = (hit["name"] or hit["ids"] or hit["smiles"]).split(SEPARATOR)[0][:_NAME_WIDTH]
+        name = (hit["name"] or hit["ids"] or hit["smiles"]).split(SEPARATOR)[0]
+        name = name if len(name) <= _NAME_WIDTH else name[:_NAME_WIDTH] + "..."
         line = f"{hit['confidence']:.2f}  {hit['feature_id']}: {name}, {hit['hit_formula']} {hit['hit_adduct']}"
         lines.append("  " + "".join(letter if letter.isprintable() else " " for letter in line))
     return "\n".join(lines)

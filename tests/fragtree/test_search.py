@@ -126,6 +126,19 @@ def test_a_guessed_charge_yields_to_the_isotopes_unless_trusted(search):
     assert search(row, trust_input=True)[0] == "multiply_charged"
 
 
+@pytest.mark.parametrize(
+    ("ms1_mz", "ms1_intensity", "status"),
+    [
+        ([180.1, 195.0877], [0.2, 100], "ok"),
+        ([180.1, 195.0877], [20, 100], "multiply_charged"),  # the isotope peak could be below the noise
+        ([180.1, 194.586, 195.0877], [0.2, 400, 100], "multiply_charged"),  # it is itself the isotope peak
+        ([180.1, 201.2], [0.2, 100], "multiply_charged"),
+    ],
+)
+def test_a_guessed_charge_yields_where_its_isotope_peak_is_plainly_absent(search, ms1_mz, ms1_intensity, status):
+    assert search(row_of(CAFFEINE, charge=2, ms1_mz=ms1_mz, ms1_intensity=ms1_intensity))[0] == status
+
+
 def test_a_cation_may_be_stated_with_its_zwitterions_formula(search):
     carnitine = "C7H16NO3", "[M]+", "C4H7O3 C3H10N C4H5O2"
     _, reason, hypotheses = search(row_of(carnitine, adduct="[M]+", formula="C7H15NO3"), trust_input=True)
