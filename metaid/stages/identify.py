@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from metaid import data
+from metaid.errors import InputError
 from metaid.rank.settings import RankSettings
 from metaid.shard import WHOLE, Shard
 from metaid.stages.export import export
@@ -15,9 +16,10 @@ from metaid.stages.predict import predict_from_trees
 from metaid.stages.rank import rank_candidates
 from metaid.stages.report import warn_if_outdated, write_report
 from metaid.stages.summary import summarise
+from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.provenance import model_source
-from metaid.store.stage import copy_stage, is_stage_file
+from metaid.store.stage import copy_stage, is_stage_file, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 
@@ -95,3 +97,7 @@ def write_results(folder: Path, *, report: bool, jobs: int | None, force: bool) 
     else:
         warn_if_outdated(ranks, page)
     log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, [*[page] * report, *tables.values()])))
+    with open_stage(ranks) as file:
+        searched = hdf5.count_rows(file, "hypotheses")
+    if not searched and read_recipe(ranks).shard == WHOLE:
+        raise InputError(f"No feature could be searched. {tables['features']} gives each one's reason.")

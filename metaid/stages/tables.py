@@ -202,8 +202,8 @@ def _candidates(file: h5py.File) -> Iterator[Columns]:
 def _structures(file: h5py.File) -> Iterator[Columns]:
     extra = _extra_names(file, "structures")
     for page in read_pages(file):
-        columns = _structure_columns(page) | {"mass": _rounded(formula_mass(page.formula), 6), "charge": page.charge}
-        yield _with_extra(columns, page, extra)
+        measures: Columns = {"mass": _rounded(formula_mass(page.formula), 6), "charge": page.charge}
+        yield _with_extra(_structure_columns(page) | measures, page, extra)
 
 
 def _refused(file: h5py.File) -> Iterator[Columns]:

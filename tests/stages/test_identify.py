@@ -136,6 +136,12 @@ def test_features_without_a_hit_keep_their_row_and_formula(metaid, samples, tmp_
     assert read_tsv(tmp_path / "out/candidates.tsv") == []
 
 
+def test_a_run_with_nothing_to_search_fails_and_keeps_the_reasons(metaid, tmp_path):
+    (tmp_path / "in.mgf").write_text("BEGIN IONS\nPEPMASS=2000.5123\nCHARGE=1+\n100.1234 5\nEND IONS\n")
+    assert "No feature could be searched" in metaid("identify", tmp_path / "in.mgf", "-o", tmp_path, status=1).stderr
+    assert [row["status"] for row in read_tsv(tmp_path / "features.tsv")] == ["too_heavy"]
+
+
 def test_mistakes_name_their_cure(metaid, identified, trained, samples, tmp_path):
     def error(*arguments):
         return metaid(*arguments, "-o", tmp_path / "out.h5", status=1).stderr
