@@ -23,6 +23,40 @@ def offsets_of(lengths: Array | Sequence[int]) -> Array:
     return offsets
 
 
+def ranks_within(owners: Array) -> Array:
+    """1, 2, 3... within each run of a sorted array."""
+    return np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
+
+
+def pairs_within(ascending: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Every pair of a range, by its row, and a place in `ascending` whose value is in that range."""
+    starts = ascending.searchsorted(low)
+    found = Ragged(np.zeros(0), offsets_of(np.maximum(ascending.searchsorted(high, "right") - starts, 0)))
+    rows = found.owners
+    return rows, np.arange(len(rows)) + (starts - found.offsets[:-1])[rows]
+
+
+def pair_numbers(first: Array, second: Array) -> Array:
+    """Equal for pairs of the same two rows, in either order."""
+    return (np.minimum(first, second) << 32) + np.maximum(first, second)
+
+
+def best_of_each(values: Array, *keys: Array) -> Array:
+    """For each distinct combination of keys, in their order: the first of its rows with the highest value."""
+    order = np.lexsort((-values, *reversed(keys)))
+    starts = np.arange(len(order)) == 0
+    for key in keys:
+        starts[1:] |= key[order][1:] != key[order][:-1]
+    return order[starts]
+
+
+def group_medians(keys: Array, values: Array) -> tuple[Array, Array]:
+    """For each distinct key, in their order: its first row, and the median of its values."""
+    _, first, group, sizes = np.unique(keys, True, True, True)
+    ordered, starts = values[np.lexsort((values, group))], offsets_of(sizes)[:-1]
+    return first, (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
+
+
 def blocks(count: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` rows that cover `count` rows."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

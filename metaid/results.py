@@ -23,6 +23,10 @@ def _formula_text(counts: tuple[int, ...]) -> str:
     return format_formula(dict(zip(ELEMENTS, counts, strict=True)))
 
 
+def name_classes(classes: Mapping[str, float]) -> str:
+    return "; ".join(f"{name} ({probability:.2f})" for name, probability in classes.items())
+
+
 @dataclass(frozen=True)
 class Tree:
     """A formula hypothesis. Its arrays have a row for each vertex, as in `Trees`."""
@@ -106,6 +110,11 @@ class Result:
     hits: Sequence[Hit] = ()
     n_candidates: int = 0
     likely_bits: Mapping[int, float] = field(default_factory=dict)  # of the best tree, with their probabilities
+    classes: Mapping[str, float] = field(default_factory=dict)  # likewise
+    level: int = 0
+    relation: str = ""
+    given_ion: tuple[str, str] | None = None  # a formula and adduct that only a related feature gives
+    library_match: tuple[str, float] | None = None  # the name and cosine of its best match in the user's library
 
     @property
     def hit(self) -> Hit | None:

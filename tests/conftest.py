@@ -68,4 +68,5 @@ def trained(metaid, samples, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _own_indexes(tmp_path_factory, monkeypatch):
     """Structure indexes stay out of the user's cache."""
-    monkeypatch.setattr("metaid.stages.index.cache_folder", lambda name: tmp_path_factory.getbasetemp())
+    for module in ("index", "rank_inputs"):
+        monkeypatch.setattr(f"metaid.stages.{module}.cache_folder", lambda name: tmp_path_factory.getbasetemp())

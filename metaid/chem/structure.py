@@ -7,6 +7,7 @@ from rdkit import Chem, RDLogger
 from rdkit.Chem import rdinchi, rdMolDescriptors
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
+from metaid.chem.pyrylium import MISPLACED, restore_pyrylium
 from metaid.chem.tautomer import mobile_groups, settle_hydrogens
 
 RDLogger.DisableLog("rdApp.*")
@@ -97,7 +98,8 @@ def _read(notation: str) -> Chem.Mol:
 
 def _from_inchi(inchi: str) -> Chem.Mol | None:
     try:
-        return rdinchi.InchiToMol(inchi, True, True)[0]
+        mol = rdinchi.InchiToMol(inchi, True, True)[0]
+        return mol and restore_pyrylium(mol)
     except (ValueError, RuntimeError):
         return None
 
@@ -154,4 +156,4 @@ def _conventional_form(mol: Chem.Mol, inchi: str) -> Chem.Mol:
 
 
 def _count_oddities(mol: Chem.Mol) -> int:
-    return len(mol.GetSubstructMatches(_CHARGED_OR_RADICAL))
+    return sum(len(mol.GetSubstructMatches(pattern)) for pattern in (_CHARGED_OR_RADICAL, MISPLACED))

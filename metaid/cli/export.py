@@ -35,6 +35,7 @@ def command(stage: Path, output: Path, **settings: Any) -> None:
     .sdf        structures of hits   --id --top --min-confidence
     .mgf .msp   annotated spectra    --id --min-confidence
     .json .svg  fragmentation trees  --id --top
+    .graphml    the network of related features, for Cytoscape
 
     \b
     Examples:
@@ -43,6 +44,7 @@ def command(stage: Path, output: Path, **settings: Any) -> None:
       metaid export ranks.h5 --min-confidence 0.9 -o hits.sdf
       metaid export ranks.h5 --id 417 -o tree.svg
     """
+    from metaid.data import model_path
     from metaid.stages.export import export
 
-    export(stage, output, **settings)
+    export(model_path(stage), output, **settings)

@@ -6,10 +6,10 @@ import click
 from metaid.cli import options
 from metaid.cli.fragtree import search_options
 from metaid.cli.parse import polarity
-from metaid.cli.rank import check_sources, ranking_options
+from metaid.cli.rank import RankingCommand, gather_evidence, ranking_options
 
 
-@click.command("identify")
+@click.command("identify", cls=RankingCommand)
 @click.argument("inputs", metavar="SPECTRA...", nargs=-1, required=True, type=options.PATH)
 @options.output_folder
 @click.option(
@@ -35,8 +35,9 @@ def command(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
     Examples:
       metaid identify spectra.mgf -o results/
       metaid identify pos.mzML neg.mzML --db default --db coconut.csv -o results/
+      metaid identify spectra.mgf --features quant.csv --library ours.msp --same-method -o results/
     """
-    check_sources(settings)
+    gather_evidence(settings)
     from metaid.stages.identify import identify
 
     identify(inputs, output, **settings)

@@ -4,7 +4,14 @@ from typing import Any
 import click
 
 from metaid.cli import options
-from metaid.kernels.names import DEFAULT_KERNELS, parse_kernels
+from metaid.kernels.names import (
+    ALL_UP_TO,
+    DEFAULT_KERNELS,
+    MAX_LANDMARKS,
+    MIN_LANDMARKS,
+    USUAL_LANDMARKS,
+    parse_kernels,
+)
 
 
 def _check_kernels(context: click.Context, option: click.Parameter, expression: str | None) -> str | None:
@@ -28,6 +35,13 @@ def _check_kernels(context: click.Context, option: click.Parameter, expression: 
     metavar="SUM",
     callback=_check_kernels,
     help=f"For reference trees: a sum of products of kernels.  [default: {DEFAULT_KERNELS}]",
+)
+@click.option(
+    "--landmarks",
+    type=click.IntRange(MIN_LANDMARKS, MAX_LANDMARKS),
+    metavar="N",
+    help="For reference trees: how many of them the model compares queries with.  "
+    f"[default: all, or {USUAL_LANDMARKS:,} of more than {ALL_UP_TO:,}]",
 )
 @options.shard
 @options.jobs

@@ -76,6 +76,8 @@ def cli(quiet: bool) -> None:
 
 
 def main() -> None:
+    # All parallel work is our own. BLAS would otherwise start a thread for each of the node's cores, in every job.
+    os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1"))
     # A scheduler's SIGTERM unwinds the stack, so that partial files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     cli(prog_name="metaid")

@@ -24,6 +24,12 @@ from metaid.cli import options
     show_default=True,
     help="How kernels are weighted; blend is the mean of the other two.",
 )
+@click.option(
+    "--ccs",
+    type=options.PATH,
+    metavar="TABLE",
+    help="Structures with adduct and ccs columns, to learn cross sections from.  [default: keep the bundled model's]",
+)
 @options.shard
 @options.jobs
 @options.force

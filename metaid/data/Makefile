@@ -2,7 +2,7 @@
 #
 #   make -C metaid/data DATA=/path/to/data
 #
-# DATA holds structures/open/ and library/open/. Nothing under a non-commercial licence may be in either.
+# DATA holds structures/open/, library/open/ and evidence/. Nothing under a non-commercial licence may be in them.
 DATA ?= $(METAID_REFERENCE_DATA)
 WORK ?= ../../build/bundle
 
@@ -14,7 +14,7 @@ model.h5: structures.h5 $(LIBRARY)
 	metaid fragtree $(WORK)/library.h5 --reference -o $(WORK)/trees.h5
 	metaid kernel $(WORK)/trees.h5 -o $(WORK)/kernels.h5
 	metaid fingerprint $(WORK)/library.h5 -o $(WORK)/fingerprints.h5
-	metaid train $(WORK)/kernels.h5 $(WORK)/fingerprints.h5 -o $@ --force
+	metaid train $(WORK)/kernels.h5 $(WORK)/fingerprints.h5 --ccs $(DATA)/evidence/ccs.tsv.gz -o $@ --force
 
 structures.h5: $(STRUCTURES)
 	metaid fingerprint $(STRUCTURES) --compact -o $@

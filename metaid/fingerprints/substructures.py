@@ -65,6 +65,11 @@ class Fingerprints(Table):
         keys = Ragged(_key(np.array(hashes, np.int64), family_of).astype(np.uint32), np.array(ends[:: len(_FAMILIES)]))
         return cls(keys, keys.with_values(np.minimum(counts, 255).astype(np.uint8)))
 
+    @property
+    def is_pair(self) -> Array:
+        """For each key, whether it is a pair of atoms at some distance, rather than a connected substructure."""
+        return np.array([family.shape == "pair" for family in _FAMILIES])[self.key.values % (1 << _FAMILY_BITS)]
+
     def sketches(self) -> Array:
         """The first family (ECFP4) folded into uint64 (structures, SKETCH_WORDS), for quick Tanimoto similarities."""
         circles = self.key.where(self.key.values % (1 << _FAMILY_BITS) == 0)

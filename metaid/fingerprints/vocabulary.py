@@ -13,7 +13,7 @@ from metaid.jit import jit
 _LEAST_COUNTS = (1, 2, 3, 4, 6, 8, 12)
 _LISTED_SHARE = 0.001
 _MIN_STRUCTURES = 3  # with a bit, and without it
-MAX_BITS = 4250  # more add little accuracy, and the bundled model would outgrow its 33 MB
+MAX_BITS = 4150  # more add little accuracy, and the bundled model would outgrow its 33 MB
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,9 @@ def read_grid(path: Path, rows: Sequence[Row], pad: bool = False) -> tuple[int, 
     return start, [start, *below], [header[:width], *([*rows[i][1], *[""] * (pad * width)][:width] for i in below)]
 
 
-def join_features(table: FeatureTable, source: Array, feature_id: Array, mz: Array, rt_s: Array, origin: Path) -> Array:
+def join_features(
+    table: FeatureTable, source: Array, feature_id: Array, mz: Array, rt_s: Array, origin: Path, quiet: bool = False
+) -> Array:
     """For each feature of a table, its index among the features read from `origin`, or -1.
 
     Every run counts its ids from 1, so m/z and retention time must bear the ids out. That also picks the one source
@@ -160,9 +162,9 @@ def join_features(table: FeatureTable, source: Array, feature_id: Array, mz: Arr
             f"{table.path} fits both {fitting[0][0]} and {fitting[1][0]} in {origin}. Identify its spectra alone."
         )
     _, joined, wrong = fitting[0]
-    if wrong.any():
+    if wrong.any() and not quiet:
         log.warning(f"{table.path}: {wrong.sum():,} features differ from {origin} in m/z or time, and are not joined.")
-    if np.isnan(table.mz).all():
+    if np.isnan(table.mz).all() and not quiet:
         log.warning(f"{table.path} has no m/z column, so nothing confirms that its ids are those of {origin}.")
     return np.where(wrong, -1, joined)
 

@@ -21,6 +21,13 @@ FEATURE_COLUMNS = {
     "rt": ("rt", "retention time"),
     "name": ("Metabolite name", "compound name", "name", "metabolite", "compound"),
 }
+ION_COLUMNS = {
+    "ccs": ("ccs", "row CCS", "Average CCS", "CCS (A2)", "CCS (Å2)", "CCS (Å²)", "CCS_AVG", "collision cross section"),
+    "charge": ("charge", "row charge"),
+    "adduct": ("adduct", "best ion", "ion_identities:ion_identities", "Adduct type", "ion identity", "precursor type"),
+    "compound": ("annotation network number", "ion_identities:iin_id"),
+    "group": ("correlation group ID", "feature_group", "pcgroup"),
+}
 _FEATURE_KEYS = {normalise_key(name) for names in FEATURE_COLUMNS.values() for name in names}
 # Column and row names as `normalise_key` writes them.
 _ABOUT_FEATURES = re.compile(

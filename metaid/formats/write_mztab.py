@@ -23,7 +23,6 @@ from metaid.columns import Array
 from metaid.fingerprints.structures import SEPARATOR
 from metaid.formats.values import decimal, one_line
 from metaid.identifiers import Database, recognise
-from metaid.rank.metrics import SURE
 from metaid.results import Hit, Result
 
 Cells = dict[str, str]
@@ -134,18 +133,18 @@ def _metadata(study: Study, polarities: Mapping[str, set[int]], databases: list[
 
 
 def _summary(number: int, result: Result, abundances: Array) -> Cells:
-    """Reliability follows Schymanski et al. 2014: a candidate is level 3, a sure formula 4, and a mass alone 5."""
-    hit, tree = result.hit, result.tree
+    hit, (formula, adduct) = result.hit, result.given_ion or (result.formula, result.adduct)
+    hit = None if result.given_ion else hit
     measured = abundances[np.isfinite(abundances)]
     mean = measured.mean() if len(measured) else math.nan
     return {
         "SML_ID": str(number),
         "SMF_ID_REFS": str(number),
         **_structure(hit),
-        "chemical_formula": result.formula,
-        "theoretical_neutral_mass": decimal(float(formula_mass(parse_formula(result.formula))), 6) if tree else "",
-        "adduct_ions": _adduct(result.adduct),
-        "reliability": "3" if hit else "4" if tree and tree.probability >= SURE else "5",
+        "chemical_formula": formula,
+        "theoretical_neutral_mass": decimal(float(formula_mass(parse_formula(formula))), 6) if formula else "",
+        "adduct_ions": _adduct(adduct),
+        "reliability": str(result.level or 5),
         "best_id_confidence_measure": _CONFIDENCE if hit else "",
         "best_id_confidence_value": decimal(hit.confidence, 4) if hit else "",
         **_abundances(abundances),

@@ -1,5 +1,6 @@
 """Fitting the fragment model to spectra of known structures."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from metaid.fragments.peaks import Peaks, Spectra, clean
 from metaid.parallel import map_threads, progress
 
 _BATCH = 16
+_LARGE = 20_000  # spectra; a larger library gets fewer passes, and so about as many steps
 _MIN_WARM_UP_STEPS = 100
 _MOST_DESCRIPTORS = 24_000  # of each kind
 _MOST_IONS, _MOST_LOSSES = 2560, 1024
@@ -62,7 +64,8 @@ def fit_fragment_model(
     else:
         vocabulary, schedule = Vocabulary.of(start), _CONTINUED
         weights = vocabulary.unpack(start)
-    _descend(vocabulary, weights, graphs, peaks, replace(schedule, epochs=epochs or schedule.epochs), rng, jobs)
+    epochs = epochs or math.ceil(schedule.epochs * min(1, _LARGE / len(graphs)))
+    _descend(vocabulary, weights, graphs, peaks, replace(schedule, epochs=epochs), rng, jobs)
     return vocabulary.pack(weights)
 
 
@@ -73,7 +76,7 @@ def _shuffled_batches(count: int, rng: np.random.Generator) -> list[Array]:
 
 def _learn_vocabulary(graphs: Graphs, peaks: Peaks, rng: np.random.Generator, jobs: int | None) -> Vocabulary:
     """The descriptors that recur in most batches, and the ions and losses that explain most peaks."""
-    batches = _shuffled_batches(len(graphs), rng)
+    batches = _shuffled_batches(len(graphs), rng)[: _LARGE // _BATCH]
     surveys = map_threads(lambda rows: _survey(graphs.take(rows), peaks.take(rows)), batches, jobs)
     *keys, ions, losses = (np.concatenate(parts) for parts in zip(*surveys, strict=True))
     descriptors = Ragged.of([kind[_most_frequent(kind, _MOST_DESCRIPTORS)] for kind in keys], np.int64)

@@ -11,6 +11,7 @@ import numpy as np
 
 from metaid.columns import Array, blocks, offsets_of
 from metaid.fragtree.describe import Description
+from metaid.jit import jit
 
 _VERTEX_UNITS, _HIDDEN_UNITS = 32, 96
 _EPOCHS, _BATCH = 10, 32
@@ -34,9 +35,7 @@ class Network:
     def pool(self, description: Description) -> tuple[Array, Array]:
         """The input of the head, and the vertices' activations."""
         active = description.vertices @ self.vertex_weights
-        active += self.vertex_bias
-        np.maximum(active, 0, out=active)
-        sums = np.add.reduceat(active, description.offsets[:-1]) * description.weight[:, None]
+        sums = _activate_and_sum(active, self.vertex_bias, description.offsets) * description.weight[:, None]
         return np.hstack([description.whole, sums]), active
 
     def hidden(self, pooled: Array) -> Array:
@@ -126,12 +125,16 @@ def _gradients(
 ) -> list[Array]:
     """Of the batch's mean cross-entropy, in the order of `Network.arrays`."""
     joined = _join([example.description for example in batch])
-    for columns, (mean, sd) in zip((joined.whole, joined.vertices), scales, strict=True):
-        columns -= mean
-        columns *= 1 / sd
+    (whole_mean, whole_sd), (vertex_mean, vertex_sd) = scales
+    joined = replace(joined, whole=(joined.whole - whole_mean) / whole_sd)
+    # The vertices are many, so their layer is adapted to them rather than they to it.
+    vertex_weights = network.vertex_weights / vertex_sd[:, None]
+    on_raw = replace(
+        network, vertex_weights=vertex_weights, vertex_bias=network.vertex_bias - vertex_mean @ vertex_weights
+    )
     sizes = [len(example.description.whole) for example in batch]
     starts = offsets_of(sizes)[:-1]
-    pooled, active = network.pool(joined)
+    pooled, active = on_raw.pool(joined)
     # One query's candidates lose the same units, or the noise would drown their differences.
     kept = (rng.random((len(batch), _HIDDEN_UNITS)) >= _DROPOUT) / np.float32(1 - _DROPOUT)
     kept = np.repeat(kept, sizes, axis=0)
@@ -144,13 +147,39 @@ def _gradients(
     to_hidden = np.outer(slope, network.output_weights) * kept * (hidden > 0)
     sums = slice(joined.whole.shape[1], None)
     to_sums = to_hidden @ network.hidden_weights[sums].T + np.outer(slope, network.direct_weights[sums])
-    to_active = np.repeat(to_sums * joined.weight[:, None], np.diff(joined.offsets), axis=0)
-    to_active *= active > 0
+    to_active = _hand_back(active, to_sums * joined.weight[:, None], joined.offsets)
+    to_bias = np.ones(len(to_active), np.float32) @ to_active
     return [
-        joined.vertices.T @ to_active,
-        np.ones(len(to_active), np.float32) @ to_active,
+        (joined.vertices.T @ to_active - np.outer(vertex_mean, to_bias)) / vertex_sd[:, None],
+        to_bias,
         pooled.T @ to_hidden,
         to_hidden.sum(axis=0),
         slope @ hidden,
         slope @ pooled,
     ]
+
+
+@jit
+def _activate_and_sum(active: Array, bias: Array, offsets: Array) -> Array:
+    """Add the bias to `active` (vertices, units) and rectify it, in place. Returns the sums of its ragged rows."""
+    sums = np.zeros((len(offsets) - 1, len(bias)), active.dtype)
+    for tree in range(len(sums)):
+        total = sums[tree]
+        for vertex in range(offsets[tree], offsets[tree + 1]):
+            row = active[vertex]
+            for unit in range(len(bias)):
+                row[unit] = max(row[unit] + bias[unit], np.float32(0))
+                total[unit] += row[unit]
+    return sums
+
+
+@jit
+def _hand_back(active: Array, to_sums: Array, offsets: Array) -> Array:
+    """Overwrite `active` (vertices, units) with its gradient, given that of the sums (trees, units)."""
+    for tree in range(len(to_sums)):
+        gradient = to_sums[tree]
+        for vertex in range(offsets[tree], offsets[tree + 1]):
+            row = active[vertex]
+            for unit in range(len(row)):
+                row[unit] = gradient[unit] if row[unit] > 0 else np.float32(0)
+    return active

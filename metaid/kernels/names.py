@@ -30,6 +30,10 @@ KERNELS = SPARSE | {
 # Adding the others changed nothing in cross-validation, and takes half as long again.
 DEFAULT_KERNELS = "PPK + NB + NI + LI + RLI + FLI + HFI + HLI + CEC + MFC"
 
+# Training holds spectra times landmarks in float32, and the kernel file ten bytes for each pair of landmarks.
+ALL_UP_TO, USUAL_LANDMARKS = 20_000, 10_000
+MIN_LANDMARKS, MAX_LANDMARKS = 10, 40_000
+
 
 def parse_kernels(expression: str) -> tuple[str, ...]:
     """The terms of a sum of products, such as `PPK + NI*CEC`. Raises ValueError."""

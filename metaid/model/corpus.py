@@ -5,16 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from metaid.columns import Array
+from metaid.columns import Array, Rows
 from metaid.fingerprints.structures import Structures
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.fragments.peaks import Spectra
 from metaid.fragtree.reference import References
-from metaid.model.validation import Folds
+from metaid.model.validation import FOLDS, Folds
+from metaid.properties.classes import Classes
 
 # With fewer structures than these, a part would be worse than the bundled model's, which is inherited instead.
 MIN_STRUCTURES_FOR_RANKER = 300
 MIN_STRUCTURES_FOR_FRAGMENTS = 3000
+_SAMPLED_STRUCTURES = 40_000
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,9 @@ class Corpus:
     structures: Structures  # distinct, described, and sorted by InChIKey
     structure: Array  # each spectrum's row of them
     vocabulary: Vocabulary
-    labels: Array  # bool (structures, bits)
+    classes: Classes  # not yet measured
+    labels: Array  # bool (structures, bits and then classes)
+    landmarks: int  # so many of the first spectra are landmarks
 
     def __len__(self) -> int:
         return len(self.structure)
@@ -38,11 +43,16 @@ class Corpus:
 
     @cached_property
     def folds(self) -> Folds:
-        return Folds.of(self.structures.skeletons[self.structure])
+        """One fold is enough to calibrate a library that is too large for every spectrum to be a landmark."""
+        return Folds.of(self.structures.skeletons[self.structure], FOLDS if self.landmarks == len(self) else 1)
 
-    def spectrum_labels(self, bits: slice) -> Array:
+    def sample_labels(self) -> Array:
+        """bool (structures, bits): of all the structures, or in a huge library of enough to relate bits to bits."""
+        return self.labels[:: 1 + len(self.labels) // _SAMPLED_STRUCTURES, : len(self.vocabulary)]
+
+    def spectrum_labels(self, bits: slice, spectra: Rows = _ALL) -> Array:
         """bool (bits, spectra)."""
-        return np.ascontiguousarray(self.labels[:, bits].T)[:, self.structure]
+        return np.ascontiguousarray(self.labels[:, bits].T).take(self.structure[spectra], axis=1)
 
     def spectra(self) -> Spectra:
         features = self.references.features

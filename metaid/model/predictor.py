@@ -1,5 +1,6 @@
 """From kernel rows to the probabilities of substructures."""
 
+import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -8,18 +9,21 @@ import numpy as np
 
 from metaid.columns import Array, Ragged, Table, offsets_of
 from metaid.model.platt import sigmoid
-from metaid.model.svm import STEP, add_products
+from metaid.model.svm import Solution, add_products
 
 NEIGHBOURS = 32
 # Log odds are kept in twelfths. The limit smooths probabilities by about one over the size of a large library.
 _LEVELS_PER_NAT, _MOST_LEVELS = 12, 114
-_TILE_LANDMARKS = 512  # their kernel values stay in the processor's cache while every SVM reads them
+# Most bits are unlikely. Below 5% a coarser step ranks as well, and halves the file.
+_UNLIKELY_LEVEL, _UNLIKELY_STEP = -36, 9
+_PROBABILITIES = sigmoid(np.arange(256).astype(np.int8) / _LEVELS_PER_NAT)  # by level
+_TILE_LANDMARKS = 1024  # their kernel values stay in the processor's cache while every SVM reads them
 _PADDING = 64  # every query then takes the same path through the vectorised sum, whichever others are beside it
 
 
 @dataclass(frozen=True)
 class Svms(Table):
-    """One row for each bit. Its log odds are slope * (step * levels @ kernel row + bias) + intercept."""
+    """One row for each bit or class. Its log odds are slope * (step * levels @ kernel row + bias) + intercept."""
 
     gap: Ragged  # uint32: from one support vector's place among the landmarks to the next; the first from 0
     level: Ragged  # int8
@@ -29,35 +33,55 @@ class Svms(Table):
     intercept: Array  # float32
 
     @classmethod
-    def of(cls, coefficients: Array, biases: Array, slopes: Array, intercepts: Array) -> Self:
-        """From the results of `fit_svms` and `fit_platt`."""
-        bits, landmarks = np.nonzero(coefficients)
+    def of(cls, solution: Solution, slopes: Array, intercepts: Array) -> Self:
+        """With the results of `fit_platt`."""
+        bits, landmarks = np.nonzero(solution.levels)
         gaps = np.where(np.diff(bits, prepend=-1) > 0, landmarks, np.diff(landmarks, prepend=0))
-        gap = Ragged(gaps.astype(np.uint32), offsets_of(np.bincount(bits, minlength=len(biases))))
-        level = gap.with_values(np.rint(coefficients[bits, landmarks] / STEP).astype(np.int8))
-        return cls(gap, level, np.full(len(biases), STEP), biases, slopes, intercepts)
+        gap = Ragged(gaps.astype(np.uint32), offsets_of(np.bincount(bits, minlength=len(slopes))))
+        level = gap.with_values(solution.levels[bits, landmarks])
+        return cls(gap, level, solution.steps, solution.biases, slopes, intercepts)
 
 
 @dataclass(frozen=True)
 class Predictions(Table):
     """One row for each hypothesis."""
 
-    levels: Array  # int8 (hypotheses, bits): log odds, in twelfths
+    packed: Ragged  # uint8: a zlib stream of int8 log odds in twelfths, for the bits and then the classes
     neighbour: Array  # int32 (hypotheses, NEIGHBOURS or fewer): the most similar landmarks, best first
     similarity: Array  # float16: their kernel values
 
-    @property
-    def probabilities(self) -> Array:
-        return sigmoid(self.levels / np.float64(_LEVELS_PER_NAT))
+    def _levels(self, row: int) -> Array:
+        return np.frombuffer(zlib.decompress(self.packed[row].data), np.int8)
+
+    def probabilities(self, row: int) -> Array:
+        return _PROBABILITIES[self._levels(row)]
 
     def likely(self) -> tuple[Ragged, Ragged]:
-        """The bits with a probability of a half or more, most probable first, and those probabilities."""
-        rows, bits = np.nonzero(self.levels >= 0)
-        bits = bits[np.lexsort((-self.levels[rows, bits], rows))]
-        likely = Ragged(bits.astype(np.int32), offsets_of(np.bincount(rows, minlength=len(self))))
-        return likely, likely.with_values(
-            sigmoid(self.levels[rows, bits] / np.float64(_LEVELS_PER_NAT)).astype(np.float16)
-        )
+        """The bits and classes with a probability of a half or more, most probable first, and those probabilities."""
+        bits, levels = [], []
+        for own in map(self._levels, range(len(self))):
+            likely = np.flatnonzero(own >= 0)
+            bits.append(likely[np.argsort(-own[likely], kind="stable")])
+            levels.append(own[bits[-1]])
+        found = Ragged.of(bits, np.int32)
+        return found, found.with_values(_PROBABILITIES[Ragged.of(levels, np.int8).values].astype(np.float16))
+
+
+def _pack(log_odds: Array) -> Ragged:
+    """Rows compress one by one, so that threads share the work and a reader unpacks only those that it needs."""
+    levels = np.clip(log_odds * _LEVELS_PER_NAT, -_MOST_LEVELS, _MOST_LEVELS)
+    steps = np.where(levels < _UNLIKELY_LEVEL, np.float32(_UNLIKELY_STEP), np.float32(1))
+    rows = []
+    for row in (np.rint(levels / steps) * steps).astype(np.int8, order="C"):
+        packer = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+        rows.append(np.frombuffer(packer.compress(row) + packer.flush(), np.uint8))
+    return Ragged.of(rows, np.uint8)
+
+
+def _aligned_zeros(rows: int, columns: int) -> Array:
+    """float32, starting on a cache line, which makes the sums a quarter quicker."""
+    room = np.zeros(rows * columns + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
 
 
 class Predictor:
@@ -77,13 +101,12 @@ class Predictor:
         """From float16 rows (hypotheses, landmarks)."""
         svms, count = self._svms, len(kernel)
         rows = kernel.astype(np.float32)
-        columns = np.zeros((kernel.shape[1], count + -count % _PADDING), np.float32)
+        columns = _aligned_zeros(kernel.shape[1], count + -count % _PADDING)
         columns[:, :count] = rows.T
-        sums = np.zeros((len(svms), columns.shape[1]), np.float32)
+        sums = _aligned_zeros(len(svms), columns.shape[1])
         for starts, ends in pairwise(self._borders):
             add_products(self._landmarks, self._levels, starts, ends, columns, sums)
         log_odds = svms.slope * (svms.step * sums[:, :count].T + svms.bias) + svms.intercept
-        levels = np.clip(np.rint(log_odds * _LEVELS_PER_NAT), -_MOST_LEVELS, _MOST_LEVELS).astype(np.int8, order="C")
         if self._usable is not None:
             rows[:, ~self._usable] = -1
         kept = min(NEIGHBOURS, rows.shape[1])
@@ -91,4 +114,5 @@ class Predictor:
         queries, nearest = np.divmod(np.flatnonzero(rows >= least), rows.shape[1])
         nearest = nearest[np.lexsort((-rows[queries, nearest], queries))]
         nearest = nearest[np.searchsorted(queries, np.arange(count))[:, None] + np.arange(kept)]
-        return Predictions(levels, nearest.astype(np.int32), np.take_along_axis(rows, nearest, 1).astype(np.float16))
+        similarity = np.take_along_axis(rows, nearest, 1).astype(np.float16)
+        return Predictions(_pack(log_odds), nearest.astype(np.int32), similarity)

@@ -74,14 +74,13 @@ class Witnesses:
         frequency = self.statistics.frequency.astype(np.float64)
         blind = np.bincount(bits.owners, np.log(frequency / (1 - frequency))[bits.values], len(bits))
         blind += np.log1p(-frequency).sum()
-        parts = []
+        parts, predictions = [], queries.predictions
         for hypothesis in np.unique(pairs.hypothesis):
             rows = slice(*np.searchsorted(pairs.hypothesis, [hypothesis, hypothesis + 1]))
-            prediction, some = queries.predictions.take([hypothesis]), bits.take(rows)
-            probabilities = prediction.probabilities[0]
+            some, probabilities = bits.take(rows), predictions.probabilities(hypothesis)[: len(frequency)]
             scores = score_fingerprints(probabilities, self.statistics, some)
             polarity = parse_adduct(pairs.adduct[rows.start]).polarity
-            neighbours = prediction.neighbour[0], prediction.similarity[0]
+            neighbours = predictions.neighbour[hypothesis], predictions.similarity[hypothesis]
             columns = [
                 np.tile(_of_hypothesis(queries, hypothesis), (len(some), 1)),
                 scores,

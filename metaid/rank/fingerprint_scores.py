@@ -42,13 +42,18 @@ def measure_bits(probabilities: Array, labels: Array, structure_labels: Array) -
         count, sum_x, sum_y, sum_xy = (np.bincount(state, values, 4) for values in (None, x, y, x * y))
         covariance[bit] = (sum_xy - sum_x * sum_y / np.maximum(count, 1)) / (count + _COVARIANCE_PSEUDOCOUNT)
     return BitStatistics(
-        (present / labels.shape[1]).astype(np.float32),
+        ((present + 0.5) / (labels.shape[1] + 1)).astype(np.float32),
         ((hits + 0.5) / (present + 1)).astype(np.float32),
         ((absent - predicted + hits + 0.5) / (absent + 1)).astype(np.float32),
-        (2 * hits / np.maximum(present + predicted, 1)).astype(np.float32),
+        f1_scores(probabilities, labels),
         parent,
         covariance.reshape(-1, 2, 2).astype(np.float32),
     )
+
+
+def f1_scores(probabilities: Array, labels: Array) -> Array:
+    predicted = probabilities >= 0.5
+    return (2 * (labels & predicted).sum(1) / np.maximum(labels.sum(1) + predicted.sum(1), 1)).astype(np.float32)
 
 
 def score_fingerprints(probabilities: Array, statistics: BitStatistics, bits: Ragged) -> Array:

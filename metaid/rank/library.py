@@ -52,19 +52,23 @@ class Library:
         polarities = self._has_polarity[row] & (self._skeletons[row] == skeletons)[:, None]
         values, structures = np.maximum(values.astype(np.float32), 0), self._structure[neighbours]
         own = self._skeletons[structures] == skeletons[:, None]
-        others = self._sketches[structures]
-        shared = np.bitwise_count(sketches[:, None] & others).sum(axis=2, dtype=np.float32)
-        tanimoto = shared / np.maximum(np.bitwise_count(sketches[:, None] | others).sum(axis=2), 1)
+        likeness = tanimoto(sketches, self._sketches[structures])
         say = np.exp(_SHARPNESS * (values - values.max()))
         in_library = polarities.any(axis=1)
         columns = [
             in_library,
             polarities[:, int(polarity > 0)],
             in_library * np.where(own, values, values.min()).max(axis=1),
-            (tanimoto * values).max(axis=1),
-            (tanimoto * say).sum(axis=1) / say.sum(),
+            (likeness * values).max(axis=1),
+            (likeness * say).sum(axis=1) / say.sum(),
         ]
         return np.column_stack(columns).astype(np.float32)
+
+
+def tanimoto(sketches: Array, others: Array) -> Array:
+    """(sketches, others)."""
+    shared = np.bitwise_count(sketches[:, None] & others).sum(axis=2, dtype=np.float32)
+    return shared / np.maximum(np.bitwise_count(sketches[:, None] | others).sum(axis=2), 1)
 
 
 @jit

@@ -40,7 +40,10 @@ class Ranker:
     confidence: Confidence
     method: str = RANKING_METHOD
 
-    def confidences(self, best_evidence: Array, scores: Array, priors: Array) -> Array:
-        """For one feature's candidates, best first."""
+    def confidences(
+        self, best_evidence: Array, scores: Array, priors: Array, support: float = 0.0, is_matched: bool = False
+    ) -> Array:
+        """For one feature's candidates, best first. `is_matched` says that the best matches the user's library."""
         has_spectrum, *of_best = terms_of(best_evidence[None], ("has_spectrum", *self.of_best))[0]
-        return self.confidence.of(describe_list(scores, priors, np.array(of_best)), scores, has_spectrum > 0)
+        description = describe_list(scores, priors, np.array(of_best))
+        return self.confidence.of(description, scores, has_spectrum > 0 or is_matched, support)

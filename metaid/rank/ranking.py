@@ -1,87 +1,101 @@
-"""Ranking candidates: first each feature's by its spectrum alone, and then all of them with the run's prior."""
+"""The first pass of ranking: each feature's candidates by its own spectrum, with what the last pass will need."""
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from metaid.columns import Array, Ragged, texts
 from metaid.features import Features
 from metaid.fingerprints.structures import Structures
-from metaid.fragtree.hypotheses import Hypotheses
-from metaid.rank.candidates import Candidates, LikelyBits, Outcomes, Pools, short_keys
+from metaid.properties.cross_section import CrossSections
+from metaid.properties.regression import Regressor
+from metaid.rank.candidates import FURTHER, Candidates, Clues, Pools, short_keys
+from metaid.rank.direct import Matches
 from metaid.rank.evidence import EVIDENCE, Queries, Weighed, Witnesses
 from metaid.rank.fusion import PRIOR_TRAITS, terms_of
-from metaid.rank.prior import contenders, prior_scores, traits_of
-from metaid.rank.ranker import Ranker, Scorer
-from metaid.rank.settings import RankSettings
+from metaid.rank.prior import contenders
+from metaid.rank.ranker import Scorer
+
+SHORTLIST = 50  # further evidence reorders so many of a feature's best candidates
 
 
-def score_spectra(
-    queries: Queries, structures: Structures, witnesses: Witnesses, scorer: Scorer, top: int, listed: bool
-) -> tuple[Candidates, Pools]:
-    """The candidates that may end among the `top`, and the scores of all.
+@dataclass(frozen=True)
+class Context:
+    """What the user knows of some structures, and of some features."""
 
-    With `listed`, a feature is scored only against the structures whose `lists` name it.
-    """
-    allowed = _own_lists(queries.features, structures) if listed else None
-    none = np.zeros(0, np.int64)
-    lists, scores, kept = [Weighed(none, none, texts([]), np.zeros((0, len(EVIDENCE)), np.float32))], [], [none > 0]
-    for pairs in witnesses.weigh(queries, structures, allowed):
-        own = scorer.spectrum_scores(pairs.evidence)
-        order = np.argsort(-own, kind="stable")
-        order = order[np.unique(pairs.structure[order], return_index=True)[1]]  # each under its better hypothesis
-        lists.append(pairs.take(order))
-        scores.append(own[order])
-        kept.append(contenders(own[order], terms_of(lists[-1].evidence, PRIOR_TRAITS), top))
-    pairs, spectrum = Weighed.concatenate(lists), Ragged.of(scores, np.float32)
-    familiarity, in_library = terms_of(pairs.evidence, ("familiarity", "in_library")).T
-    place = pairs.hypothesis - np.searchsorted(queries.hypotheses.feature, spectrum.owners)
-    keys = short_keys(structures.skeletons[pairs.structure])
-    columns = keys, place.astype(np.int16), familiarity.astype(np.float16), in_library > 0
-    rows = np.concatenate(kept)
-    pairs, own = pairs.take(rows), spectrum.values[rows]
-    structure = replace(structures, graph=None, fingerprint=None).take(pairs.structure)
-    candidates = Candidates(
-        spectrum.owners[rows], pairs.hypothesis, pairs.adduct, own, own, 0 * own, pairs.evidence, structure
-    )
-    return candidates, Pools(spectrum, *map(spectrum.with_values, columns))
+    suspect: Array  # bool, for each structure
+    count: Array  # for each structure: the logarithm of one more than its value in the column for the prior
+    matches: Matches
+    is_timed: Array  # bool, for each feature: whether retention will be weighed
+    has_ccs: Array  # likewise
 
 
-def conclude(
-    hypotheses: Hypotheses, likely: LikelyBits, candidates: Candidates, pools: Pools, ranker: Ranker, weights: Array
-) -> tuple[Candidates, Outcomes]:
-    """Add priors with the run's `weights`; sort, with ties by InChIKey; give confidences; and settle each formula."""
-    priors = prior_scores(traits_of(pools.familiarity.values, pools.in_library.values), weights)
-    scores = pools.spectrum_score.with_values((pools.spectrum_score.values + priors).astype(np.float32))
-    own = candidates.spectrum_score + prior_scores(terms_of(candidates.evidence, PRIOR_TRAITS), weights)
-    candidates = replace(candidates, score=own.astype(np.float32))
-    candidates = candidates.take(np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature)))
-    ends, firsts = (np.searchsorted(t.feature, np.arange(len(pools) + 1)) for t in (candidates, hypotheses))
-    best = np.full(len(pools), -1)
-    for feature in np.flatnonzero(np.diff(firsts)).tolist():
-        chances = np.exp(hypotheses.score[firsts[feature] : firsts[feature + 1]])
-        if len(order := np.argsort(-scores[feature], kind="stable")):
-            rows, ordered = slice(ends[feature], ends[feature + 1]), scores[feature][order].astype(np.float64)
-            confidences = ranker.confidences(
-                candidates.evidence[rows.start], ordered, priors[scores.offsets[feature] + order]
-            )
-            candidates.confidence[rows] = confidences[np.searchsorted(-ordered, -candidates.score[rows])]
-            # Where the compound is no candidate, the trees alone say what its formula is.
-            chances = chances * (1 - confidences.sum()) + np.bincount(
-                pools.place[feature][order], confidences, len(chances)
-            )
-        best[feature] = firsts[feature] + chances.argmax()
-    nothing = LikelyBits(Ragged.of([[]], np.int32), Ragged.of([[]], np.float16))
-    bits = LikelyBits.concatenate([likely, nothing]).take(best)
-    found = pools.place.where(pools.place.values == 0).lengths > 0
-    return candidates, Outcomes(best, found, bits.bit, bits.probability, pools.key, scores, pools.familiarity)
+@dataclass(frozen=True)
+class FirstPass:
+    witnesses: Witnesses
+    scorer: Scorer
+    retention: Regressor
+    cross_sections: CrossSections
+
+    def score(
+        self, queries: Queries, structures: Structures, context: Context, top: int, listed: bool
+    ) -> tuple[Candidates, Pools]:
+        """The candidates that may end among the `top` or on the shortlist, and the scores of all.
+
+        With `listed`, a feature is scored only against the structures whose `lists` name it.
+        """
+        pairs, spectrum = self._weigh(queries, structures, listed)
+        owners, skeletons = spectrum.owners, structures.skeletons[pairs.structure]
+        match = _find_matches(context.matches, owners, skeletons)
+        direct = np.append(context.matches.log_ratios, 0)[match].astype(np.float16)
+        of_context = context.suspect[pairs.structure], context.count[pairs.structure], match >= 0
+        traits = np.column_stack([terms_of(pairs.evidence, PRIOR_TRAITS), *of_context]).astype(np.float16)
+        place = (pairs.hypothesis - queries.hypotheses.feature.searchsorted(owners)).astype(np.int16)
+        pools = Pools(spectrum, *map(spectrum.with_values, (short_keys(skeletons), place, traits, direct)))
+        needed = top and max(top, SHORTLIST)
+        lists = zip(spectrum.with_values(spectrum.values + direct), pools.traits, strict=True)
+        rows = np.flatnonzero(np.concatenate([[], *(contenders(s, t.astype(np.float32), needed) for s, t in lists)]))
+        pairs, feature, own = pairs.take(rows), owners[rows], spectrum.values[rows]
+        matched = (context.matches.cosine, context.matches.peaks.astype(np.float32), context.matches.rt_s)
+        cosine, peaks, rt_s = (np.append(column, np.float32(np.nan))[match[rows]] for column in matched)
+        heads, ccs = self._predict(structures, pairs, context.is_timed[feature], context.has_ccs[feature])
+        sketch = structures.fingerprints.sketches()[pairs.structure]
+        clues = Clues(rows - spectrum.offsets[feature], heads, ccs, cosine, peaks, rt_s, sketch)
+        structure = replace(structures, graph=None, fingerprint=None).take(pairs.structure)
+        further = np.full((len(rows), len(FURTHER)), np.nan, np.float32)
+        scored = own, own, 0 * own, pairs.evidence, further
+        return Candidates(feature, pairs.hypothesis, pairs.adduct, *scored, structure, clues), pools
+
+    def _weigh(self, queries: Queries, structures: Structures, listed: bool) -> tuple[Weighed, Ragged]:
+        """Each structure once for a feature, under its better hypothesis."""
+        none = np.zeros(0, np.int64)
+        lists, scores = [Weighed(none, none, texts([]), np.zeros((0, len(EVIDENCE)), np.float32))], []
+        allowed = _own_lists(queries.features, structures) if listed else None
+        for pairs in self.witnesses.weigh(queries, structures, allowed):
+            own = self.scorer.spectrum_scores(pairs.evidence)
+            order = np.argsort(-own, kind="stable")
+            order = order[np.unique(pairs.structure[order], return_index=True)[1]]
+            lists.append(pairs.take(order))
+            scores.append(own[order])
+        return Weighed.concatenate(lists), Ragged.of(scores, np.float32)
+
+    def _predict(self, structures: Structures, pairs: Weighed, is_timed: Array, has_ccs: Array) -> tuple[Array, Array]:
+        heads = np.full((len(pairs), self.retention.weights.shape[1]), np.nan, np.float32)
+        distinct, rows = np.unique(pairs.structure[is_timed], return_inverse=True)
+        heads[is_timed] = self.retention.predict(structures.take(distinct))[rows]
+        ccs = np.full(len(pairs), np.nan, np.float32)
+        ccs[has_ccs] = self.cross_sections.predict(structures.take(pairs.structure[has_ccs]), pairs.adduct[has_ccs])
+        return heads, ccs
 
 
-def cut(candidates: Candidates, settings: RankSettings) -> Candidates:
-    within = candidates.ranks <= (settings.top or len(candidates))
-    return candidates.take(within & (candidates.confidence >= settings.min_confidence))
+def _find_matches(matches: Matches, features: Array, skeletons: Array) -> Array:
+    """Each candidate's row of the matches, or -1."""
+    rows = {key: row for row, key in enumerate(zip(matches.feature, matches.inchikey.astype("S14"), strict=True))}
+    if not rows:
+        return np.full(len(features), -1)
+    return np.array([rows.get(key, -1) for key in zip(features, skeletons, strict=True)], np.int64)
 
 
 def _own_lists(features: Features, structures: Structures) -> Callable[[int, Array], Array]:

@@ -16,7 +16,7 @@ from metaid.fragments.peaks import Spectra, clean
 from metaid.identifiers import url_of
 from metaid.report.depiction import Substructures, depict, pattern_of
 from metaid.report.trees import tree_svg
-from metaid.results import Hit, Result, Tree, formula_texts
+from metaid.results import Hit, Result, Tree, formula_texts, name_classes
 
 _MEASURED_PEAKS = 300  # the strongest are shown; trees and the fragment model use far fewer
 _PREDICTED_PEAKS = 40
@@ -28,18 +28,18 @@ def rounded(value: float, decimals: int) -> float | None:
 
 
 def table_row(result: Result) -> dict[str, Any]:
-    hit = result.hit
+    hit, (formula, adduct) = result.hit, result.given_ion or (result.formula, result.adduct)
     return {
         "source": result.source,
         "id": result.feature_id,
         "status": result.status,
         "mz": rounded(result.precursor_mz, 5),
         "rt": rounded(result.rt_s / 60, 3),
-        "formula": result.formula,
-        "adduct": result.adduct,
+        "formula": formula,
+        "adduct": adduct,
         "name": hit and (hit.name or hit.ids or hit.inchikey).split(SEPARATOR)[0],
         "confidence": hit and round(hit.confidence, 4),
-        "terms": " ".join([result.stated_name, *([hit.name, hit.ids, hit.inchikey] if hit else [])]),
+        "terms": " ".join([result.stated_name, *result.classes, *([hit.name, hit.ids, hit.inchikey] if hit else [])]),
     }
 
 
@@ -83,6 +83,11 @@ class Detailer:
             "reason": result.reason,
             "statedName": result.stated_name,
             "ccs": rounded(result.ccs, 1),
+            "level": result.level,
+            "classes": name_classes(result.classes),
+            "relation": result.relation,
+            "givenIon": result.given_ion,
+            "libraryMatch": result.library_match,
             "nSpectra": result.n_spectra,
             "nPeaks": len(result.mz),
             "nCandidates": result.n_candidates,

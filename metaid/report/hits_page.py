@@ -21,7 +21,21 @@ _SCRIPTS = ("dom.js", "molecule.js", "spectrum.js", "feature.js", "table.js", "a
 _EVIDENCE = {
     "Parts of the score": {
         "spectrum_score": "From the spectrum",
-        "prior": "From the prior, which favours familiar structures",
+        "prior_score": "From the prior, which favours familiar structures",
+        "context_score": "From suspects, counts and being in your library",
+        "library_score": "From your library's spectra",
+        "rt_score": "From the retention time",
+        "ccs_score": "From the cross section",
+        "ion_score": "From other ions of the compound",
+        "network_score": "From features with similar spectra",
+    },
+    "Further evidence": {
+        "spectrum_rank": "Rank without further evidence",
+        "suspect": "A suspect",
+        "library_cosine": "Cosine to your library's spectrum",
+        "library_peaks": "Peaks paired in that",
+        "predicted_rt_s": "Expected retention time, s",
+        "predicted_ccs": "Expected cross section, Å²",
     },
     "Formula": {
         "formula_score": "Log probability of formula and adduct",
@@ -56,6 +70,7 @@ _EVIDENCE = {
         "familiarity": "Likeness to any training structure",
     },
 }
+_NO_SCORES = ("spectrum_rank", "predicted_rt_s", "predicted_ccs")  # higher is not better
 
 
 def pack(value: Any) -> str:
@@ -94,7 +109,7 @@ def _label(kinds: Sequence[str]) -> list[dict[str, Any]]:
     labelled = {kind: (group, label) for group, labels in _EVIDENCE.items() for kind, label in labels.items()}
     labelled |= {kind: ("Other", kind.replace("_", " ").capitalize()) for kind in kinds if kind not in labelled}
     return [
-        {"kind": kind, "column": kinds.index(kind), "group": group, "label": label}
+        {"kind": kind, "column": kinds.index(kind), "group": group, "label": label, "isScore": kind not in _NO_SCORES}
         for kind, (group, label) in labelled.items()
         if kind in kinds
     ]

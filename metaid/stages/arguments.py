@@ -27,8 +27,7 @@ def _convert(value: Any, hint: Any) -> Any:
         return [_convert(item, get_args(hint)[0]) for item in items]
     if is_dataclass(value) and not isinstance(value, type):
         hints = get_type_hints(type(value))
-        paths = [field.name for field in fields(value) if hints[field.name] is Path]
-        return replace(value, **{name: Path(getattr(value, name)) for name in paths})
+        return replace(value, **{f.name: _convert(getattr(value, f.name), hints[f.name]) for f in fields(value)})
     if hint is str and isinstance(value, int):
         return str(value)  # a feature's id
     kinds = get_args(hint) or (hint,)

@@ -84,7 +84,7 @@ def _judge_formulas(file: h5py.File, truths: list[Truth]) -> Judged:
     for truth in truths:
         rows = slice(*np.searchsorted(owners, [truth.row, truth.row + 1]))
         ions = [(format_formula(f), adduct) for f, adduct in zip(formulas[rows], adducts[rows], strict=True)]
-        accepted = _equivalent_ions(truth.formula, truth.adduct)
+        accepted = equivalent_ions(truth.formula, truth.adduct)
         both = np.array([ion in accepted for ion in ions], bool)
         formula = both | np.array([formula == truth.formula for formula, _ in ions], bool)
         hits["formula"].append(top_hits(scores[rows], formula))
@@ -95,7 +95,7 @@ def _judge_formulas(file: h5py.File, truths: list[Truth]) -> Judged:
     return Judged(truths, {method: np.array(rows) for method, rows in hits.items()})
 
 
-def _equivalent_ions(formula: str, adduct: str) -> set[tuple[str, str]]:
+def equivalent_ions(formula: str, adduct: str) -> set[tuple[str, str]]:
     """A permanent cation is searched for as the [M+H]+ of the same formula."""
     counts = parse_formula(formula)
     odd = sum(counts[element] for element in ("H", "N", "P", "F", "Cl", "Br", "I")) % 2

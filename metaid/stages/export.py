@@ -12,6 +12,7 @@ from metaid.formats.delimited import write_rows
 from metaid.formats.feature_table import FeatureTable, join_features, read_feature_table
 from metaid.formats.values import one_line
 from metaid.formats.write_feature_table import write_feature_table
+from metaid.formats.write_graphml import write_graphml
 from metaid.formats.write_mgf import write_mgf
 from metaid.formats.write_msp import write_msp
 from metaid.formats.write_mztab import Study, write_mztab
@@ -19,7 +20,7 @@ from metaid.formats.write_sdf import write_sdf
 from metaid.formats.write_trees import write_trees
 from metaid.report.trees import sheet_svg
 from metaid.results import Result, Tree
-from metaid.stages.tables import best_hits, read_columns
+from metaid.stages.tables import best_hits, read_columns, read_table
 from metaid.store import hdf5
 from metaid.store.atomic import atomic_path, refuse_overwrite
 from metaid.store.results import read_results
@@ -27,8 +28,15 @@ from metaid.store.stage import open_stage, read_recipe
 
 _WITH_TREES = ("trees", "predictions", "ranks")
 _NO_SPECTRUM = "no_spectrum"
-_OF_FEATURE = ("status", "formula", "adduct")
+_OF_FEATURE = ("status", "formula", "adduct", "level", "classes", "relation")
 _OF_HIT = ("name", "confidence", "inchikey", "smiles", "ids", "hit_formula", "hit_adduct")
+_OF_NODES: dict[str, type] = {
+    **dict.fromkeys(("name", "source", "status", "polarity", "formula", "adduct", "classes"), str),
+    **dict.fromkeys(("hit_name", "inchikey", "smiles", "ion_group", "relation", "library_name"), str),
+    **dict.fromkeys(("precursor_mz", "rt_s", "confidence"), float),
+    "level": int,
+}
+_OF_EDGES: dict[str, type] = {"kind": str, "label": str, "strength": float, "mz_difference": float}
 
 
 @dataclass(frozen=True)
@@ -136,7 +144,9 @@ def _write_mztab(stream: TextIO, request: _Request) -> None:
     recipe = read_recipe(request.stage, "ranks")
     with open_stage(request.stage) as file:
         sources = list(dict.fromkeys(hdf5.read_column(file, "features/source")))
-    settings = {name: ", ".join(v) if isinstance(v, list) else v for name, v in recipe.parameters.items()}
+    settings = {
+        name: ", ".join(v) if isinstance(v, list) else v for name, v in recipe.parameters.items() if v is not None
+    }
     study = Study(f"metaid-{recipe.digest[:12]}", sources, [], settings)
     results = _read(request, ["ranks"], top=5)
     if request.features is None:
@@ -168,6 +178,20 @@ def _write_svg(stream: TextIO, request: _Request) -> None:
     stream.write(sheet_svg(titled))
 
 
+def _write_network(stream: TextIO, request: _Request) -> None:
+    """Cytoscape labels a node by its `name`, so that is the feature's id."""
+    if not read_recipe(request.stage, "ranks").parameters["related"]:
+        raise InputError(f"{request.stage} was ranked without related features, so it has no network. Rank with them.")
+    features = best_hits(request.stage)
+    place = {(row["source"], row["feature_id"]): number for number, row in enumerate(features)}
+    edges = (
+        (place[row["source"], row["feature_id"]], place[row["other_source"], row["other_feature_id"]], row)
+        for row in read_table(request.stage, "edges")
+    )
+    nodes = (row | {"name": row["feature_id"], "hit_name": row["name"]} for row in features)
+    write_graphml(stream, _OF_NODES, _OF_EDGES, nodes, edges)
+
+
 _TSV = _Format(lambda stream, request: _write_table(stream, request, "\t"), ("table",))
 _FORMATS = {
     ".tsv": _TSV,
@@ -180,5 +204,6 @@ _FORMATS = {
     ".mgf": _Format(lambda out, request: write_mgf(out, _read(request, _WITH_TREES, 1)), ("ids", "min_confidence")),
     ".msp": _Format(lambda out, request: write_msp(out, _read(request, _WITH_TREES, 1)), ("ids", "min_confidence")),
     ".json": _Format(lambda out, request: write_trees(out, _ranked_trees(request)), ("ids", "top")),
+    ".graphml": _Format(_write_network, ()),
     ".svg": _Format(_write_svg, ("ids", "top")),
 }

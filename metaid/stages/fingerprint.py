@@ -1,23 +1,35 @@
 """The fingerprint stage: the substructures of a library's compounds, or an index of structure files."""
 
+import json
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 
 from metaid.chem.structure import STANDARDISER
+from metaid.columns import Array, Table
 from metaid.errors import InputError
+from metaid.features import OK
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER, probe
 from metaid.fingerprints.vocabulary import list_substructures
 from metaid.parallel import batches, map_processes, progress
+from metaid.properties.classes import DEFINITIONS, classify
+from metaid.properties.retention import Times
 from metaid.shard import WHOLE, Shard, owns
 from metaid.stages.index import index_structures
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file, open_stage
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Described(Table):
+    structure: Structures
+    classes: Array  # bool (structures, classes)
 
 
 def compute_fingerprints(
@@ -42,13 +54,18 @@ def join_fingerprints(shards: Sequence[Path], target: h5py.File) -> None:
     parts = []
     for shard in shards:
         with open_stage(shard) as file:
-            parts.append(hdf5.read(file, "structures", Structures))
-    _write_whole(Structures.concatenate(parts), target)
+            parts.append(hdf5.read(file, "described", _Described))
+            times = hdf5.read(file, "times", Times)
+    hdf5.write(target, "times", times)
+    _write_whole(_Described.concatenate(parts), target)
 
 
 def _fingerprint_library(library: Path, output: Path, shard: Shard, jobs: int | None, force: bool) -> None:
     with open_stage(library, "spectra") as file:
         smiles = sorted(set(hdf5.read_column(file, "features/smiles")) - {""})
+        status, *timed = (
+            hdf5.read_column(file["features"], n) for n in ("status", "inchikey", "chromatography", "rt_s")
+        )
     if not smiles:
         raise InputError(f"{library} has no record with a usable structure. A library needs SMILES or InChI fields.")
     parameters = {"standardiser": STANDARDISER, "fingerprinter": FINGERPRINTER}
@@ -57,16 +74,19 @@ def _fingerprint_library(library: Path, output: Path, shard: Shard, jobs: int | 
         return
     own = [text for number, text in enumerate(smiles) if owns(shard, number)]
     parts = progress(map_processes(_describe, batches(own, 250), jobs), "Fingerprints")
-    structures = Structures.concatenate([_describe([]), *parts])
+    described = _Described.concatenate([_describe([]), *parts])
     with create_stage(output, recipe) as file:
+        hdf5.write(file, "times", Times.of(*(column[(status == OK) & (timed[-1] > 0)] for column in timed)))
         if shard == WHOLE:
-            _write_whole(structures, file)
+            _write_whole(described, file)
         else:
-            hdf5.write(file, "structures", structures)
+            hdf5.write(file, "described", described)
 
 
-def _write_whole(structures: Structures, file: h5py.File) -> None:
-    structures = merge_isomers(structures)
+def _write_whole(described: _Described, file: h5py.File) -> None:
+    structures, row = merge_isomers(described.structure), {s: n for n, s in enumerate(described.structure.smiles)}
+    hdf5.write(file, "in_class", described.classes[[row[smiles] for smiles in structures.smiles]])
+    file.attrs["classes"] = json.dumps(DEFINITIONS)
     vocabulary = list_substructures(structures.fingerprints, list(structures.smiles))
     file.attrs["probe"] = probe()
     hdf5.write(file, "structures", structures)
@@ -75,5 +95,6 @@ def _write_whole(structures: Structures, file: h5py.File) -> None:
     log.info("Found %s substructure bits in %s structures.", f"{len(vocabulary):,}", f"{len(structures):,}")
 
 
-def _describe(smiles: list[str]) -> Structures:
-    return tabulate(smiles)[0].described()
+def _describe(smiles: list[str]) -> _Described:
+    structures = tabulate(smiles)[0].described()
+    return _Described(structures, classify(list(structures.smiles)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from metaid import data
 from metaid.errors import InputError
-from metaid.rank.settings import RankSettings
+from metaid.rank.settings import Evidence, RankSettings
 from metaid.shard import WHOLE, Shard
 from metaid.stages.export import export
 from metaid.stages.fragtree import compute_trees
@@ -37,6 +37,7 @@ def identify(
     top: int = RankSettings.top,
     score: str = RankSettings.score,
     min_confidence: float = RankSettings.min_confidence,
+    evidence: Evidence | None = None,
     polarity: str | None = None,
     trust_input: bool = False,
     adducts: str | Iterable[str] | None = None,
@@ -48,10 +49,16 @@ def identify(
     force: bool = False,
 ) -> None:
     """Fill the folder `output` with stage files and tables. A rerun does only what is missing or out of date."""
-    structure_files = [*databases, *([candidates] if candidates else [])]
+    evidence = evidence or Evidence()
+    evidence.check(score)
+    structure_files = [*databases, *filter(None, [candidates]), *evidence.suspects]
+    others = [*evidence.library, *evidence.features, *filter(None, [evidence.standards])]
     spectra, trees, predictions, ranks = (output / name for name in STAGE_FILES)
     for path in (spectra, trees, predictions, ranks, *(output / f"{table}.tsv" for table in TABLES)):
-        refuse_overwrite(path, [*inputs, *map(Path, structure_files), Path(model)])
+        refuse_overwrite(path, [*inputs, *map(Path, structure_files), *others, Path(model)])
+    for path in others:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
     model_source(model)
     if len(inputs) == 1 and is_stage_file(inputs[0]) and not polarity:
         copy_stage(inputs[0], spectra, "spectra", force)
@@ -80,6 +87,7 @@ def identify(
         top=top,
         score=score,
         min_confidence=min_confidence,
+        evidence=evidence,
         jobs=jobs,
         force=force,
     )

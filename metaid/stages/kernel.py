@@ -13,6 +13,7 @@ from metaid.columns import Array, blocks
 from metaid.errors import InputError
 from metaid.features import Features
 from metaid.fragtree.hypotheses import Hypotheses
+from metaid.kernels.landmarks import check_landmarks, choose_landmarks
 from metaid.kernels.matrix import STRIP_ROWS, compute_strip
 from metaid.kernels.names import DEFAULT_KERNELS, KERNEL_METHOD, parse_kernels
 from metaid.kernels.profiles import Profiles
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 QUERY_ROWS = 256
-MAX_REFERENCES = 40_000  # training holds a square of float32: 6.4 GB, made from 16 GB on disk
 
 
 def compute_kernels(
@@ -37,17 +37,21 @@ def compute_kernels(
     *,
     model: str | Path | None = None,
     kernels: str | None = None,
+    landmarks: int | None = None,
     shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
-    """Compare reference trees with each other, by a sum of products of `kernels`; or query trees with a model's."""
+    """Compare reference trees with each other, by a sum of products of `kernels`; or query trees with a model's.
+
+    Of a large library, or if their number is given, only some `landmarks` are compared.
+    """
     if read_recipe(trees, "trees", "reference_trees").kind == "reference_trees":
         if model is not None:
             raise InputError(f"{trees} holds reference trees, which are compared with each other. Leave out --model.")
-        _all_against_all(trees, output, kernels or DEFAULT_KERNELS, shard, jobs, force)
-    elif kernels is not None:
-        raise InputError(f"{trees} holds queries, whose kernels the model chooses. Leave out --kernels.")
+        _all_against_all(trees, output, kernels or DEFAULT_KERNELS, landmarks, shard, jobs, force)
+    elif kernels is not None or landmarks is not None:
+        raise InputError(f"{trees} holds queries, for which the model chooses. Leave out --kernels and --landmarks.")
     else:
         _against_model(trees, output, model, shard, jobs, force)
 
@@ -113,14 +117,16 @@ def _against_model(
     log.info("Compared the hypotheses with the model's training spectra.")
 
 
-def _all_against_all(trees: Path, output: Path, expression: str, shard: Shard, jobs: int | None, force: bool) -> None:
+def _all_against_all(
+    trees: Path, output: Path, expression: str, wanted: int | None, shard: Shard, jobs: int | None, force: bool
+) -> None:
+    check_landmarks(wanted)
     try:
         terms = parse_kernels(expression)
     except ValueError as error:
         raise InputError(f"--kernels: {error}.") from error
-    recipe = Recipe(
-        "reference_kernels", {"kernels": terms, "kernel_method": KERNEL_METHOD}, [Source.of("trees", trees)], shard
-    )
+    parameters = {"kernels": terms, "kernel_method": KERNEL_METHOD, "landmarks": wanted}
+    recipe = Recipe("reference_kernels", parameters, [Source.of("trees", trees)], shard)
     if is_current(output, recipe, force):
         return
     with create_stage(output, recipe) as target:
@@ -128,15 +134,9 @@ def _all_against_all(trees: Path, output: Path, expression: str, shard: Shard, j
             for name in file:
                 file.copy(name, target)
             features, hypotheses = hdf5.read(file, "features", Features), hdf5.read(file, "hypotheses", Hypotheses)
-        if len(hypotheses) > MAX_REFERENCES:
-            raise InputError(
-                f"{trees} holds {len(hypotheses):,} merged spectra, and training takes at most {MAX_REFERENCES:,}. "
-                "Parse fewer libraries, or one polarity at a time."
-            )
-        # Landmarks come in random order, which SVM training and every sample of them rely on.
-        order = np.random.default_rng(0).permutation(len(hypotheses))
+        order, count = choose_landmarks(features.take(hypotheses.feature), wanted)
         hdf5.write(target, "landmark_hypothesis", order)
-        profiles = Profiles.of(features, hypotheses.take(order))
+        profiles = Profiles.of(features, hypotheses.take(order[:count]))
         target.attrs["library_digest"] = read_recipe(trees).sources[0].digest
         landmarks = Landmarks.of(terms, profiles)
         hdf5.write(target, "landmarks", landmarks)
@@ -146,7 +146,8 @@ def _all_against_all(trees: Path, output: Path, expression: str, shard: Shard, j
         for rows, result in zip(strips, progress(results, "Kernels", len(strips)), strict=True):
             dataset[rows, :, : rows.stop], means[rows] = result
         hdf5.write(target, "means", means)
-    log.info("Computed %d kernels on %s spectra.", len(terms), f"{len(profiles):,}")
+    among = f"{count:,} landmarks among " * (count < len(order))
+    log.info("Computed %d kernels on %s%s spectra.", len(terms), among, f"{len(order):,}")
 
 
 def _create_kernels(file: h5py.File, count: int, terms: int) -> h5py.Dataset:

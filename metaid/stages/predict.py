@@ -75,6 +75,7 @@ def _write(
         block = read_block(file, rows)
     append_rows(target, block.tables())
     with open_stage(Path(model.path)) as file:
-        file.copy("vocabulary", target)
+        for name in ("vocabulary", "classes"):
+            file.copy(name, target)
     for predictions in predict(block):
-        hdf5.write(target, "predictions", predictions)
+        hdf5.write(target, "predictions", predictions, level=0)

@@ -4,9 +4,10 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -16,22 +17,36 @@ from metaid.columns import Array, blocks
 from metaid.errors import InputError
 from metaid.features import OK
 from metaid.fingerprints.structures import parent_mass
+from metaid.formats.feature_table import FeatureTable
 from metaid.model.predictor import Predictions
 from metaid.parallel import map_processes, progress
-from metaid.rank.candidates import Candidates, LikelyBits, Pools
-from metaid.rank.evidence import EVIDENCE, Queries, Witnesses
+from metaid.rank.candidates import FURTHER, Candidates, LikelyBits, Pools
+from metaid.rank.counts import CountColumn
+from metaid.rank.direct import Matcher, Matches
+from metaid.rank.evidence import EVIDENCE, Queries
+from metaid.rank.further import Standards
 from metaid.rank.matching import parent_formulas
 from metaid.rank.ranker import Ranker
-from metaid.rank.ranking import score_spectra
-from metaid.rank.settings import RankSettings
+from metaid.rank.ranking import Context, FirstPass
+from metaid.rank.settings import Evidence, RankSettings
 from metaid.shard import WHOLE, Shard
 from metaid.stages.index import ensure_database
 from metaid.stages.rank_finish import finish_ranks
+from metaid.stages.rank_inputs import (
+    Keys,
+    ensure_library,
+    find_counts,
+    gather_standards,
+    has_cross_sections,
+    join_tables,
+    read_library,
+    read_tables,
+)
 from metaid.store import hdf5
-from metaid.store.database import look_up
-from metaid.store.model import read_ranker, read_witnesses
+from metaid.store.database import find_skeletons, look_up
+from metaid.store.model import read_properties, read_ranker, read_witnesses
 from metaid.store.provenance import find_model
-from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.queries import append_rows, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
@@ -46,11 +61,26 @@ class _Search:
     databases: Sequence[Path]
     listed: bool
     settings: RankSettings
+    suspects: Sequence[Path]
+    counts: CountColumn | None
+
+
+@dataclass(frozen=True)
+class _Further:
+    """What the main process needs for further evidence."""
+
+    evidence: Evidence
+    matcher: Matcher | None
+    standards: Standards
+    tables: Sequence[FeatureTable]
 
 
 @dataclass(frozen=True)
 class _Task:
     queries: Queries
+    matches: Matches
+    is_timed: Array
+    has_ccs: Array
     feature_rows: Array  # in the block
     hypothesis_rows: Array
 
@@ -64,6 +94,7 @@ def rank_candidates(
     top: int = RankSettings.top,
     score: str = RankSettings.score,
     min_confidence: float = RankSettings.min_confidence,
+    evidence: Evidence | None = None,
     model: str | Path | None = None,
     shard: Shard = WHOLE,
     jobs: int | None = None,
@@ -72,68 +103,117 @@ def rank_candidates(
     """Rank the structures of `databases` (the bundled one by default), or each feature's own list in `candidates`."""
     if databases and candidates:
         raise ValueError("give databases or candidates, not both")
+    settings, evidence = RankSettings(top, score, min_confidence), evidence or Evidence()
+    evidence.check(score)
+    if score != "fused":
+        evidence = Evidence(retention=False, ccs=False, related=False)
     source = find_model(predictions, "predictions", model)
     names = [candidates] if candidates else list(dict.fromkeys(databases)) or [data.DEFAULT]
-    settings = RankSettings(top, score, min_confidence)
-    search = _Search(source, [ensure_database(name, jobs) for name in names], bool(candidates), settings)
-    searched = [Source.of("candidates" if candidates else "database", path) for path in search.databases]
+    searched, suspects = ([ensure_database(name, jobs) for name in some] for some in (names, evidence.suspects))
+    libraries = [ensure_library(path, jobs) for path in evidence.library]
+    sources = [Source.of("predictions", predictions), source]
+    sources += [Source.of("candidates" if candidates else "database", path) for path in searched]
+    files = {"suspects": suspects, "library": evidence.library, "features": evidence.features}
+    files["standards"] = [evidence.standards] if evidence.standards else []
+    sources += [Source.of(role, path) for role, paths in files.items() for path in paths]
+    if not candidates:  # what the user expects is searched too
+        names = list(
+            dict.fromkeys(
+                [*names, *evidence.suspects, *(n for n, (_, db) in zip(evidence.library, libraries, strict=True) if db)]
+            )
+        )
+        searched = list(dict.fromkeys([*searched, *suspects, *(db for _, db in libraries if db)]))
     labels = ["the bundled database" if str(name) == data.DEFAULT else Path(name).name for name in names]
-    parameters = asdict(settings) | {"searched": labels}
-    sources = [Source.of("predictions", predictions), source, *searched]
-    recipe = Recipe("ranks", parameters, sources, settle_shard(predictions, shard))
+    switches = {name: value for name, value in asdict(evidence).items() if name not in files}
+    recipe = Recipe(
+        "ranks", asdict(settings) | switches | {"searched": labels}, sources, settle_shard(predictions, shard)
+    )
     if is_current(output, recipe, force):
         return
     if candidates:
-        _check_lists(predictions, search.databases[0], candidates)
-    _load(source, score)  # before workers start, so that they inherit it
-    write = partial(_write, predictions, search, jobs)
+        _check_lists(predictions, searched[0], candidates)
+    counts = find_counts(evidence.prior, searched) if evidence.prior else None
+    search = _Search(source, searched, bool(candidates), settings, suspects, counts)
+    further = _prepare(predictions, evidence, [parsed for parsed, _ in libraries], search, jobs)
+    write = partial(_write, predictions, search, further, jobs)
     write_in_pieces(output, recipe, share_of(predictions, shard), write, force, finish_ranks)
     log.info("Ranked the candidates of %s.", " and ".join(labels))
 
 
-def _write(predictions: Path, search: _Search, jobs: int | None, rows: slice, target: h5py.File) -> None:
+def _prepare(predictions: Path, evidence: Evidence, parsed: list[Path], search: _Search, jobs: int | None) -> _Further:
+    first_pass = _load(search.model, search.settings.score)[0]  # before workers start, so that they inherit it
+    library, tables = read_library(parsed) if parsed else None, read_tables(evidence.features)
+    if tables and read_recipe(predictions).shard == WHOLE:  # so that a table of another run shows before the work
+        with open_stage(predictions) as file:
+            keys = Keys(*(hdf5.read_column(file["features"], field.name) for field in fields(Keys)))
+        join_tables(tables, keys, predictions, quiet=True)
+    standards = gather_standards(
+        evidence.standards, library if evidence.same_method else None, first_pass.retention, jobs
+    )
+    return _Further(evidence, None if library is None else Matcher(library), standards, tables)
+
+
+def _write(
+    predictions: Path, search: _Search, further: _Further, jobs: int | None, rows: slice, target: h5py.File
+) -> None:
     with open_stage(predictions) as file, open_stage(Path(search.model.path)) as model:
         block = read_block(file, rows)
         predicted = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
-        file.copy("vocabulary", target)
+        for name in ("vocabulary", "classes"):
+            file.copy(name, target)
         model.copy("training/inchikey", target.create_group("training"))
-    append_rows(target, block.tables())
-    target.attrs["evidence"] = json.dumps(EVIDENCE)
-    hdf5.write(target, "ranker", _load(search.model, search.settings.score)[1])
-    hdf5.write(target, "likely", LikelyBits(*predicted.likely()))
+    first_pass, ranker = _load(search.model, search.settings.score)
+    matches = further.matcher.match(block.features) if further.matcher else Matches.empty(0)
+    append_rows(target, block.tables() | {"matches": matches.best(len(block.features))})
+    target.attrs.update(evidence=json.dumps(EVIDENCE), further=json.dumps(FURTHER))
+    target.attrs["ccs_error"] = first_pass.cross_sections.error
+    for name, part in {
+        "ranker": ranker,
+        "standards": further.standards,
+        "likely": LikelyBits(*predicted.likely()),
+    }.items():
+        hdf5.write(target, name, part)
     by_mass = np.argsort(block.features.precursor_mz, kind="stable")
     size = min(_TASK_FEATURES, 1 + len(by_mass) // 32) if search.listed else _TASK_FEATURES  # lists are long
     groups = [np.sort(by_mass[some]) for some in blocks(len(by_mass), size) or [slice(0, 0)]]
-    tasks = (_make_task(block, predicted, group) for group in groups)
-    ranked, pools = zip(
-        *progress(map_processes(partial(_run, search), tasks, jobs), "Ranking", len(groups)), strict=True
-    )
+    is_timed = (np.isfinite(block.features.rt_s) | bool(further.tables)) & further.evidence.retention
+    has_ccs = (np.isfinite(block.features.ccs) | any(map(has_cross_sections, further.tables))) & further.evidence.ccs
+
+    def make_task(rows: Array) -> _Task:
+        (hypotheses, own), (own_matches, _) = (_of_features(table, rows) for table in (block.hypotheses, matches))
+        queries = Queries(block.features.take(rows), block.tolerance_ppm[rows], hypotheses, predicted.take(own))
+        return _Task(queries, own_matches, is_timed[rows], has_ccs[rows], rows, own)
+
+    results = map_processes(partial(_run, search), map(make_task, groups), jobs)
+    ranked, pools = zip(*progress(results, "Ranking", len(groups)), strict=True)
     candidates = Candidates.concatenate(ranked)
+    del ranked
     hdf5.write(target, "candidates", candidates.take(np.argsort(candidates.feature, kind="stable")))
     hdf5.write(target, "pools", Pools.concatenate(pools).take(np.argsort(np.concatenate(groups))))
 
 
-def _make_task(block: Block, predictions: Predictions, rows: Array) -> _Task:
-    own = np.flatnonzero(np.isin(block.hypotheses.feature, rows))
-    hypotheses = block.hypotheses.take(own)
-    hypotheses = replace(hypotheses, feature=np.searchsorted(rows, hypotheses.feature))
-    return _Task(
-        Queries(block.features.take(rows), block.tolerance_ppm[rows], hypotheses, predictions.take(own)), rows, own
-    )
+def _of_features(table: Any, features: Array) -> tuple[Any, Array]:
+    """The rows of a table that belong to some features, pointing into those; and the rows' numbers."""
+    own = np.flatnonzero(np.isin(table.feature, features))
+    return replace(table.take(own), feature=features.searchsorted(table.feature[own])), own
 
 
 @lru_cache(maxsize=1)
-def _load(model: Source, score: str) -> tuple[Witnesses, Ranker]:
-    return read_witnesses(Path(model.path)), read_ranker(Path(model.path), score)
+def _load(model: Source, score: str) -> tuple[FirstPass, Ranker]:
+    path, ranker = Path(model.path), read_ranker(Path(model.path), score)
+    return FirstPass(read_witnesses(path), ranker.scorer, *read_properties(path)), ranker
 
 
 def _run(search: _Search, task: _Task) -> tuple[Candidates, Pools]:
-    structures = look_up(search.databases, parent_mass(parent_formulas(task.queries.hypotheses)))
-    witnesses, ranker = _load(search.model, search.settings.score)
-    found, pools = score_spectra(task.queries, structures, witnesses, ranker.scorer, search.settings.top, search.listed)
-    return replace(
-        found, feature=task.feature_rows[found.feature], hypothesis=task.hypothesis_rows[found.hypothesis]
-    ), pools
+    masses = parent_mass(parent_formulas(task.queries.hypotheses))
+    structures = look_up(search.databases, masses)
+    suspect = np.isin(structures.skeletons, find_skeletons(search.suspects, np.unique(masses)))
+    count = search.counts.trait(structures.extra) if search.counts else np.zeros(len(structures))
+    context = Context(suspect, count, task.matches, task.is_timed, task.has_ccs)
+    first_pass = _load(search.model, search.settings.score)[0]
+    found, pools = first_pass.score(task.queries, structures, context, search.settings.top, search.listed)
+    feature, hypothesis = task.feature_rows[found.feature], task.hypothesis_rows[found.hypothesis]
+    return replace(found, feature=feature, hypothesis=hypothesis), pools
 
 
 def _check_lists(predictions: Path, database: Path, table: Path) -> None:

@@ -1,5 +1,6 @@
 """A few lines on what a run found."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -18,8 +19,9 @@ def summarise(ranks: Path) -> str:
     rows = best_hits(ranks)
     parameters = read_recipe(ranks).parameters
     with open_stage(ranks) as file:
+        fitted = json.loads(file.attrs["summary"])[1:]
         found = int(hdf5.read_column(file, "outcomes/best_formula_found").sum())
-    statuses = Counter(row["status"] for row in rows)
+    statuses, levels = (Counter(row[name] for row in rows) for name in ("status", "level"))
     hits = sorted((row for row in rows if row["inchikey"]), key=lambda row: -row["confidence"])
     sure = [hit for hit in hits if hit["confidence"] >= SURE]
     skipped = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common() if status != OK)
@@ -30,13 +32,19 @@ def summarise(ranks: Path) -> str:
         f"{len(hits):,} have a hit{filtered}; {_expected_wrong(hits)}.",
         f"{len(sure):,} have confidence {SURE} or more; {_expected_wrong(sure)}.",
         f"{statuses[OK] - found:,} had no candidate for their best formula.",
+        "Levels: " + ", ".join(f"{levels[level]:,} at {level}" for level in range(1, 6) if levels[level]) + ".",
+        *(_printable(f"{name.capitalize()}: {value}.") for name, value in fitted),
     ]
     for hit in hits[:_SHOWN_HITS]:
         name = (hit["name"] or hit["ids"] or hit["smiles"]).split(SEPARATOR)[0]
         name = name if len(name) <= _NAME_WIDTH else name[:_NAME_WIDTH] + "..."
         line = f"{hit['confidence']:.2f}  {hit['feature_id']}: {name}, {hit['hit_formula']} {hit['hit_adduct']}"
-        lines.append("  " + "".join(letter if letter.isprintable() else " " for letter in line))
+        lines.append("  " + _printable(line))
     return "\n".join(lines)
+
+
+def _printable(line: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in line)
 
 
 def _expected_wrong(hits: list[dict]) -> str:

@@ -9,21 +9,28 @@ import h5py
 import numpy as np
 
 from metaid.chem.formula import format_formula, formula_mass
-from metaid.columns import Array, Ragged, texts
+from metaid.columns import Array, Ragged, ranks_within, texts
 from metaid.errors import InputError
 from metaid.features import POLARITY_NAMES, Features
 from metaid.fingerprints.structures import Structures
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.model.predictor import Predictions
-from metaid.rank.candidates import Candidates, Outcomes, ranks_within
+from metaid.properties.classes import Classes
+from metaid.rank.candidates import Candidates, Outcomes
+from metaid.rank.direct import Matches
+from metaid.related.ions import Roles
+from metaid.related.similar import Edges
+from metaid.results import name_classes
 from metaid.store import hdf5
 from metaid.store.database import read_pages
 from metaid.store.queries import read_blocks
+from metaid.store.results import ClassNames
 from metaid.store.stage import KINDS, open_stage
 
 Columns = dict[str, Sequence[Any] | Array]  # some consecutive rows of a table
 
 _BLOCK_ROWS = 4096
+_WHOLE = ("spectrum_rank", "suspect", "library_peaks")
 
 
 def read_table(stage: Path, name: str | None = None) -> Iterator[dict[str, Any]]:
@@ -57,6 +64,10 @@ def _blocks(file: h5py.File, name: str) -> list[slice]:
 
 def _rounded(values: Array, decimals: int) -> list[float]:
     return (values.astype(np.float64).round(decimals) + 0.0).tolist()  # adding zero turns -0.0 into 0.0
+
+
+def _whole(values: Array) -> list[int | None]:
+    return [None if value != value else int(value) for value in values.tolist()]
 
 
 def _formulas(vectors: Array) -> list[str]:
@@ -94,7 +105,7 @@ def _features(file: h5py.File) -> Iterator[Columns]:
 
 
 def _identified_features(file: h5py.File) -> Iterator[Columns]:
-    owners = hdf5.read_column(file, "candidates/feature")
+    owners, classes = hdf5.read_column(file, "candidates/feature"), ClassNames.read(file)
     formulas, adducts = (hdf5.read_column(file, f"hypotheses/{name}") for name in ("formula", "adduct"))
     for rows in _blocks(file, "features"):
         features = hdf5.read(file, "features", Features, rows)
@@ -109,13 +120,30 @@ def _identified_features(file: h5py.File) -> Iterator[Columns]:
         formula[best >= 0], adduct[best >= 0] = _formulas(formulas[best[best >= 0]]), adducts[best[best >= 0]]
         agreeing = hits.feature[hits.hypothesis == best[hits.feature - rows.start]] - rows.start
         formula[agreeing], adduct[agreeing] = hit["formula"][agreeing], hit["adduct"][agreeing]
+        outcomes, roles = hdf5.read(file, "outcomes", Outcomes, rows), hdf5.read(file, "roles", Roles, rows)
+        matches = hdf5.read(file, "matches", Matches, rows)
+        given = roles.formula != ""
+        formula[given], adduct[given] = roles.formula[given], roles.adduct[given]
         yield _measured(features) | {
             "adduct": adduct,
             "formula": formula,
-            **{name: hit[name] for name in ("name", "confidence", "inchikey", "smiles", "ids")},
+            "name": hit["name"],
+            "confidence": hit["confidence"],
+            "level": [level or None for level in outcomes.level.tolist()],
+            "classes": [
+                name_classes(classes.of(*own))
+                for own in zip(outcomes.likely_bit, outcomes.likely_probability, strict=True)
+            ],
+            **{name: hit[name] for name in ("inchikey", "smiles", "ids")},
             "hit_formula": hit["formula"],
             "hit_adduct": hit["adduct"],
-            "n_candidates": np.diff(file["outcomes/key/offsets"][rows.start : rows.stop + 1]).tolist(),
+            "formula_probability": _rounded(np.where((best >= 0) & ~given, outcomes.probability, np.nan), 4),
+            "n_candidates": np.where(best >= 0, outcomes.key.lengths, 0).tolist(),
+            "ion_group": roles.group,
+            "relation": roles.relation,
+            "library_name": matches.name,
+            "library_id": matches.id,
+            "library_cosine": _rounded(matches.cosine, 4),
             "stated_name": features.name,
             "stated_adduct": features.adduct,
         }
@@ -150,17 +178,33 @@ def _likely_bits(file: h5py.File) -> Iterator[tuple[Array, Ragged, Ragged]]:
             yield outcomes.hypothesis, outcomes.likely_bit, outcomes.likely_probability
 
 
-def _substructures(file: h5py.File) -> Iterator[Columns]:
-    keys, vocabulary = _keys(file), hdf5.read(file, "vocabulary", Vocabulary)
+def _likely(file: h5py.File, first: int, stop: int) -> Iterator[tuple[Columns, Array, Columns]]:
+    """The likely bits from `first` to `stop`, counted from `first`, between the columns that go around their names."""
+    keys = _keys(file)
     feature, formula, adduct = (hdf5.read_column(file["hypotheses"], n) for n in ("feature", "formula", "adduct"))
     for rows, bits, probabilities in _likely_bits(file):
-        yield keys(feature[rows][bits.owners]) | {
-            "formula": texts(_formulas(formula[rows]))[bits.owners],
-            "adduct": adduct[rows][bits.owners],
-            "substructure": vocabulary.smarts[bits.values],
-            "least_count": vocabulary.least_count[bits.values].tolist(),
-            "probability": _rounded(probabilities.values, 3),
+        wanted = (bits.values >= first) & (bits.values < stop)
+        owners = bits.owners[wanted]
+        ion = {"formula": texts(_formulas(formula[rows]))[owners], "adduct": adduct[rows][owners]}
+        after: Columns = {"probability": _rounded(probabilities.values[wanted], 3)}
+        yield {**keys(feature[rows][owners]), **ion}, bits.values[wanted] - first, after
+
+
+def _substructures(file: h5py.File) -> Iterator[Columns]:
+    vocabulary = hdf5.read(file, "vocabulary", Vocabulary)
+    for before, bits, after in _likely(file, 0, len(vocabulary)):
+        yield {
+            **before,
+            "substructure": vocabulary.smarts[bits],
+            "least_count": vocabulary.least_count[bits].tolist(),
+            **after,
         }
+
+
+def _predicted_classes(file: h5py.File) -> Iterator[Columns]:
+    classes = ClassNames.read(file)
+    for before, numbers, after in _likely(file, classes.first, classes.first + len(classes.names)):
+        yield {**before, "class": classes.names[numbers], **after}
 
 
 def _structure_columns(structures: Structures) -> Columns:
@@ -195,7 +239,9 @@ def _candidates(file: h5py.File) -> Iterator[Columns]:
         evidence: Columns = {
             kind: _rounded(values, 4) for kind, values in zip(kinds, candidates.evidence.T, strict=True)
         }
-        columns |= structure | {"spectrum_score": _rounded(candidates.spectrum_score, 4)}
+        further = dict(zip(json.loads(file.attrs["further"]), candidates.further.T, strict=True))
+        columns |= structure | {"spectrum_rank": [], "spectrum_score": _rounded(candidates.spectrum_score, 4)}
+        columns |= {name: _whole(values) if name in _WHOLE else _rounded(values, 4) for name, values in further.items()}
         yield _with_extra(columns | evidence, candidates.structure, extra)
 
 
@@ -220,6 +266,26 @@ def _bits(file: h5py.File) -> Iterator[Columns]:
         yield columns | {"n_structures": np.bincount(file["bits/values"][:], minlength=len(vocabulary)).tolist()}
 
 
+def _classes(file: h5py.File) -> Iterator[Columns]:
+    classes = hdf5.read(file, "classes", Classes)
+    counts = {"n_structures": classes.structures.tolist(), "f1": _rounded(classes.f1, 4)}
+    yield {"class": classes.name, **counts, "definition": classes.definition}
+
+
+def _edges(file: h5py.File) -> Iterator[Columns]:
+    none = np.zeros(0, np.int64)
+    edges = hdf5.read(file, "edges", Edges) if "edges" in file else Edges(none, none, texts([]), texts([]), none)
+    keys, mz = _keys(file), hdf5.read_column(file, "features/precursor_mz")
+    yield {
+        **keys(edges.first),
+        **{f"other_{name}": column for name, column in keys(edges.second).items()},
+        "kind": edges.kind,
+        "label": edges.label,
+        "strength": _rounded(edges.strength, 4),
+        "mz_difference": _rounded(mz[edges.second] - mz[edges.first], 4),
+    }
+
+
 def _training_structures(file: h5py.File) -> Iterator[Columns]:
     yield {name: hdf5.read_column(file["training"], name) for name in ("inchikey", "smiles")}
 
@@ -231,12 +297,19 @@ _TABLES: dict[str, dict[str, Callable[[h5py.File], Iterator[Columns]]]] = {
     "reference_trees": {"formulas": _hypotheses, "features": _features},
     "fingerprints": {"bits": _bits, "structures": _structures},
     "database": {"structures": _structures, "refused": _refused},
-    "model": {"bits": _bits, "structures": _training_structures},
-    "predictions": {"substructures": _substructures, "formulas": _hypotheses, "features": _features},
+    "model": {"bits": _bits, "structures": _training_structures, "classes": _classes},
+    "predictions": {
+        "substructures": _substructures,
+        "classes": _predicted_classes,
+        "formulas": _hypotheses,
+        "features": _features,
+    },
     "ranks": {
         "candidates": _candidates,
         "features": _identified_features,
         "formulas": _hypotheses,
         "substructures": _substructures,
+        "classes": _predicted_classes,
+        "edges": _edges,
     },
 }

@@ -1,7 +1,8 @@
 """The train stage: weigh the kernels; fit the SVMs and the fragment model, which shards divide; then finish."""
 
+import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,15 +20,20 @@ from metaid.fragments.fit import fit_fragment_model
 from metaid.fragments.model import FragmentModel
 from metaid.fragtree.reference import References
 from metaid.kernels.matrix import alignment_sums, mixed_matrix
-from metaid.kernels.terms import Landmarks, Mixture
+from metaid.kernels.profiles import Profiles
+from metaid.kernels.terms import KernelRows, Landmarks, Mixture
 from metaid.model.corpus import Corpus
-from metaid.model.validation import FOLDS, FittedBits, fit_bits
+from metaid.model.nystroem import NystroemSvms
+from metaid.model.svm import fit_svms
+from metaid.model.validation import FOLDS, FittedBits, Solver, fit_bits
 from metaid.model.weights import solve_weights, uniform_weights
 from metaid.parallel import map_beside
+from metaid.properties.classes import choose_classes
 from metaid.shard import WHOLE, Shard, owns
 from metaid.stages.index import ensure_database
 from metaid.stages.reference_trees import read_references
 from metaid.stages.train_finish import FRAGMENTS, Fitted, finish_model
+from metaid.stages.train_properties import Properties, fit_properties, read_ions
 from metaid.store import hdf5
 from metaid.store.checkpoints import Checkpoints, checkpoints
 from metaid.store.provenance import find_source
@@ -47,25 +53,29 @@ def train_model(
     *,
     decoys: Sequence[str | Path] = (),
     weights: str = "blend",
+    ccs: Path | None = None,
     shard: Shard = WHOLE,
     jobs: int | None = None,
     force: bool = False,
 ) -> None:
-    """Learn a self-contained model from a library's all-against-all kernels and its fingerprints."""
+    """Learn a self-contained model from a library's all-against-all kernels and its fingerprints.
+
+    `ccs` is a table of structures, adducts and cross sections.
+    """
     methods = {
         **read_recipe(kernels, "reference_kernels").parameters,
         **read_recipe(fingerprints, "fingerprints").parameters,
     }
     databases = [ensure_database(name, jobs) for name in decoys or [data.DEFAULT]]
     sources = [Source.of("kernels", kernels), Source.of("fingerprints", fingerprints)]
-    recipe = Recipe(
-        "model", {"weights": weights} | methods, sources + [Source.of("decoys", path) for path in databases], shard
-    )
+    sources += [Source.of("decoys", path) for path in databases] + ([Source.of("ccs", ccs)] if ccs else [])
+    recipe = Recipe("model", {"weights": weights} | methods, sources, shard)
     if is_current(output, recipe, force):
         return
     corpus = _read_corpus(kernels, fingerprints)
+    properties = partial(fit_properties, fingerprints, ccs, read_ions(ccs) if ccs else [])
     with checkpoints(output, recipe, force) as saved:
-        pieces = _fit_pieces(kernels, corpus, weights, saved, jobs)
+        pieces = _fit_pieces(kernels, corpus, weights, properties, saved, jobs)
         with create_stage(output, recipe) as target:
             if shard == WHOLE:
                 finish_model(target, kernels, corpus, _gather(pieces), databases, jobs)
@@ -75,13 +85,15 @@ def train_model(
 
 def join_model(shards: Sequence[Path], target: h5py.File, jobs: int | None) -> None:
     """The kernels, fingerprints and decoys must still be where the shards found them, or beside the shards."""
-    kernels, fingerprints, *decoys = (find_source(shards[0], source) for source in read_recipe(shards[0]).sources)
+    sources = read_recipe(shards[0]).sources
+    kernels, fingerprints, *decoys = (find_source(shards[0], source) for source in sources if source.role != "ccs")
     finish_model(target, kernels, _read_corpus(kernels, fingerprints), _gather(shards), decoys, jobs)
 
 
 def _read_corpus(kernels: Path, fingerprints: Path) -> Corpus:
     with open_stage(kernels) as file:
         order, library_digest = hdf5.read_column(file, "landmark_hypothesis"), file.attrs["library_digest"]
+        landmarks = len(file["kernels"])
     with open_stage(fingerprints) as file:
         if read_recipe(fingerprints).sources[0].digest != library_digest or file.attrs["probe"] != probe():
             raise InputError(
@@ -89,12 +101,14 @@ def _read_corpus(kernels: Path, fingerprints: Path) -> Corpus:
                 "Run first: metaid fingerprint library.h5 -o fingerprints.h5 --force"
             )
         structures, listed = hdf5.read(file, "structures", Structures), hdf5.read(file, "vocabulary", Vocabulary)
+        in_class, definitions = file["in_class"][:], json.loads(file.attrs["classes"])
     stored = read_references(kernels)
     hypotheses = replace(stored.hypotheses.take(order), feature=np.arange(len(order)))
     references = References(stored.features.take(order), [stored.accuracies[row] for row in order], hypotheses)
     used, structure = np.unique(references.features.inchikey.astype("S14"), return_inverse=True)
     by_key = np.argsort(structures.skeletons)
-    structures = structures.take(by_key[np.searchsorted(structures.skeletons[by_key], used)])
+    rows = by_key[np.searchsorted(structures.skeletons[by_key], used)]
+    structures, (classes, in_class) = structures.take(rows), choose_classes(definitions, in_class[rows])
     vocabulary = choose_bits(listed, structures.fingerprints)
     if len(structures) < MIN_STRUCTURES or not len(vocabulary):
         raise InputError(
@@ -102,32 +116,60 @@ def _read_corpus(kernels: Path, fingerprints: Path) -> Corpus:
             "Parse a public library together with yours."
         )
     labels = to_matrix(vocabulary.bits_of(structures.fingerprints), len(vocabulary))
-    return Corpus(references, structures, structure, vocabulary, labels)
+    return Corpus(references, structures, structure, vocabulary, classes, np.hstack([labels, in_class]), landmarks)
 
 
-def _fit_pieces(kernels: Path, corpus: Corpus, method: str, saved: Checkpoints, jobs: int | None) -> list[Path]:
-    """This shard's part. The fragment model takes as long as all the SVMs, so the first shard does that alone."""
+def _fit_pieces(
+    kernels: Path,
+    corpus: Corpus,
+    method: str,
+    properties: Callable[[], Properties],
+    saved: Checkpoints,
+    jobs: int | None,
+) -> list[Path]:
+    """This shard's part. The fragment model takes as long as all the SVMs, so the first shard does that alone.
+
+    The last fits retention and cross sections too.
+    """
     number, count = saved.recipe.shard
     with_fragments = corpus.fits_fragments and number == 1
     among = (number - 1, count - 1) if corpus.fits_fragments and count > 1 else (number, count)
     batches = {
         f"bits{bits.start:06}": bits
-        for place, bits in enumerate(blocks(len(corpus.vocabulary), _BITS_IN_BATCH))
+        for place, bits in enumerate(blocks(corpus.labels.shape[1], _BITS_IN_BATCH))
         if owns(among, place)
     }
     mixture = saved.record("mixture", Mixture, partial(_weigh_kernels, kernels, corpus, method, jobs))
     left = [name for name in batches if not saved.has(name)]
-    with open_stage(kernels) as file:
-        matrix = mixed_matrix(partial(_read_strip, file), mixture, jobs) if left else np.empty(0)
+    solve = _make_solver(kernels, corpus, mixture, jobs) if left else None
 
     def fit(name: str) -> None:
-        labels = corpus.spectrum_labels(batches[name])
-        saved.keep(name, lambda: fit_bits(matrix, labels, corpus.folds, 1 if corpus.fits_fragments else FOLDS))
+        if solve and name in batches:
+            labels, kept_folds = corpus.spectrum_labels(batches[name]), 1 if corpus.fits_fragments else FOLDS
+            saved.keep(name, lambda: fit_bits(solve, labels, corpus.folds, kept_folds))
+        else:
+            saved.keep(name, properties)
 
     bits = sum(batches[name].stop - batches[name].start for name in left)
     log.info("Fitting %s SVMs%s.", f"{bits:,}", " and the fragment model" * with_fragments)
-    map_beside(partial(_fit_fragments, corpus, saved) if with_fragments else lambda: None, fit, left, jobs)
-    return [saved.path(name) for name in ("mixture", *batches, *FRAGMENTS * with_fragments)]
+    others = ["properties"] * (number == count)
+    map_beside(partial(_fit_fragments, corpus, saved) if with_fragments else lambda: None, fit, others + left, jobs)
+    return [saved.path(name) for name in ("mixture", *batches, *others, *FRAGMENTS * with_fragments)]
+
+
+def _make_solver(kernels: Path, corpus: Corpus, mixture: Mixture, jobs: int | None) -> Solver:
+    """Rows beyond the landmarks' are computed here: that is quicker than reading ten terms of each from disk."""
+    with open_stage(kernels) as file:
+        square = mixed_matrix(partial(_read_strip, file), mixture, jobs)
+        if corpus.landmarks == len(corpus):
+            return partial(fit_svms, square)
+        against = KernelRows(hdf5.read(file, "landmarks", Landmarks))
+
+    def kernel_rows(rows: slice) -> Array:
+        return against.mixed(Profiles.of(corpus.references.features, corpus.references.hypotheses.take(rows)), mixture)
+
+    log.info("Mapping %s spectra onto %s landmarks.", f"{len(corpus):,}", f"{corpus.landmarks:,}")
+    return NystroemSvms(square, kernel_rows, len(corpus), corpus.folds.hidden[0, : corpus.landmarks], jobs)
 
 
 def _read_strip(file: h5py.File, rows: slice) -> Array:
@@ -138,7 +180,8 @@ def _weigh_kernels(kernels: Path, corpus: Corpus, method: str, jobs: int | None)
     with open_stage(kernels) as file:
         landmarks = hdf5.read(file, "landmarks", Landmarks)
         mixture = Mixture.of(uniform_weights(len(landmarks.terms)), file["means"][:], landmarks.own_values)
-        targets = corpus.spectrum_labels(slice(None, None, 1 + len(corpus.vocabulary) // _ALIGNMENT_BITS)).T
+        some_bits = slice(0, len(corpus.vocabulary), 1 + len(corpus.vocabulary) // _ALIGNMENT_BITS)
+        targets = corpus.spectrum_labels(some_bits, slice(corpus.landmarks)).T
         weights = solve_weights(*alignment_sums(partial(_read_strip, file), mixture, targets, jobs), method)
     return replace(mixture, weights=weights.astype(np.float32))
 
@@ -165,5 +208,7 @@ def _gather(paths: Sequence[Path]) -> Fitted:
         with open_stage(path) as file:
             bits |= {name: hdf5.read(file, name, FittedBits) for name in file if name.startswith("bits")}
             fragments |= {name: hdf5.read(file, name, FragmentModel) for name in FRAGMENTS if name in file}
+            if "properties" in file:
+                properties = hdf5.read(file, "properties", Properties)
     with open_stage(paths[0]) as file:
-        return Fitted(hdf5.read(file, "mixture", Mixture), [bits[name] for name in sorted(bits)], fragments)
+        return Fitted(hdf5.read(file, "mixture", Mixture), [bits[name] for name in sorted(bits)], fragments, properties)

@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
@@ -19,10 +19,12 @@ from metaid.kernels.terms import Landmarks, Mixture
 from metaid.model.corpus import MIN_STRUCTURES_FOR_FRAGMENTS, MIN_STRUCTURES_FOR_RANKER, Corpus
 from metaid.model.predictor import Svms
 from metaid.model.validation import FittedBits
-from metaid.rank.fingerprint_scores import measure_bits
+from metaid.properties.classes import WELL_STOCKED, Classes
+from metaid.rank.fingerprint_scores import f1_scores, measure_bits
 from metaid.rank.library import TrainingStructures
 from metaid.rank.whitening import Whitening
 from metaid.stages.reference_trees import read_tree_model
+from metaid.stages.train_properties import Properties
 from metaid.stages.train_ranking import Trained, fit_rankers
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
@@ -39,6 +41,7 @@ class Fitted:
     mixture: Mixture
     bits: list[FittedBits]
     fragments: dict[str, FragmentModel]  # by the names in FRAGMENTS; empty for a small library
+    properties: Properties
 
 
 @threadpool_limits.wrap(limits=1)  # BLAS's sums then keep their order, whatever the number of cores
@@ -49,23 +52,28 @@ def finish_model(
     with open_stage(kernels) as file:
         landmarks = hdf5.read(file, "landmarks", Landmarks)
     probabilities = np.concatenate([part.probabilities for part in fitted.bits])
+    labels, bits = corpus.spectrum_labels(slice(None), corpus.folds.tested), len(corpus.vocabulary)
+    classes = replace(corpus.classes, f1=f1_scores(probabilities[bits:], labels[bits:]))
     trained = Trained(
         read_tree_model(kernels),
         landmarks,
         fitted.mixture,
         [Svms.concatenate(fold) for fold in zip(*(part.of_folds() for part in fitted.bits), strict=True)],
         fragments[FRAGMENTS[0]],
-        measure_bits(probabilities, corpus.spectrum_labels(slice(None)), corpus.labels.T),
-        Whitening.fit(corpus.labels),
+        measure_bits(probabilities[:bits], labels[:bits], corpus.sample_labels().T),
+        Whitening.fit(corpus.sample_labels()),
         TrainingStructures.of(corpus.structures),
     )
     rankers, quality = fit_rankers(corpus, trained, decoys, jobs) if corpus.fits_ranker else ({}, [])
     contents = {
         "tree_model": trained.tree_model,
         "landmarks": landmarks,
-        "landmark_structure": corpus.structure.astype(np.int32),
+        "landmark_structure": corpus.structure[: corpus.landmarks].astype(np.int32),
         "mixture": fitted.mixture,
         "vocabulary": corpus.vocabulary,
+        "classes": classes,
+        "retention": fitted.properties.retention,
+        "cross_sections": fitted.properties.cross_sections,
         "svms": Svms.concatenate([part.final for part in fitted.bits]),
         "statistics": trained.statistics,
         "whitening": trained.whitening,
@@ -77,7 +85,8 @@ def finish_model(
         hdf5.write(model, name, part, level=6)
     if not rankers:
         _inherit_rankers(model)
-    summary = _summarise(corpus, trained) + quality
+    summary = _summarise(corpus, trained) + quality + _summarise_classes(classes)
+    summary += zip(("retention", "cross sections"), fitted.properties.summary, strict=True)
     model.attrs.update(probe=probe(), rdkit_version=rdkit.__version__, summary=json.dumps(summary + _credit(corpus)))
     for name, value in summary:
         log.info("%s: %s", name.capitalize(), value)
@@ -106,10 +115,19 @@ def _summarise(corpus: Corpus, trained: Trained) -> list[tuple[str, str]]:
         inherited.append(f"a ranker that leaves out the SVMs (its own needs {MIN_STRUCTURES_FOR_RANKER} structures)")
     return [
         ("trained on", f"{len(corpus):,} spectra ({positive:,} positive) of {len(corpus.structures):,} structures"),
+        *([("landmarks", f"{corpus.landmarks:,} of those spectra")] if corpus.landmarks < len(corpus) else []),
         ("kernel weights", ", ".join(f"{term} {weight:.3f}" for weight, term in weights)),
         ("cross-validated", f"mean F1 {f1.mean():.3f} over {len(f1):,} bits; {(f1 >= 0.5).sum():,} reach 0.5"),
         *([("inherited", "from the bundled model: " + ", ".join(inherited))] if inherited else []),
     ]
+
+
+def _summarise_classes(classes: Classes) -> list[tuple[str, str]]:
+    f1 = classes.f1[classes.structures >= WELL_STOCKED]
+    if not len(f1):
+        return [("classes", str(len(classes)))]
+    among = f"the {len(f1)} with {WELL_STOCKED} structures or more"
+    return [("classes", f"{len(classes)}; cross-validated mean F1 {f1.mean():.3f} over {among}")]
 
 
 def _credit(corpus: Corpus) -> list[tuple[str, str]]:

@@ -61,10 +61,11 @@ def hold_all_trials(corpus: Corpus, trained: Trained, decoys: Sequence[Path], jo
     cosine, fragments = WhitenedCosine(trained.whitening), FragmentScorer(trained.fragments)
     trials = []
     for svms, hidden in zip(trained.svms, corpus.folds.hidden, strict=False):
-        predict = partial(_predict, kernels, trained.mixture, Predictor(svms, ~hidden))
+        usable = ~hidden[: corpus.landmarks]
+        predict = partial(_predict, kernels, trained.mixture, Predictor(svms, usable))
         count = min(_MOST_QUERIES // len(trained.svms), 2 * hidden.sum())
         rehearsals = list(stage_queries(corpus.references, truths, hidden, count, trained.tree_model, predict, jobs))
-        library = Library(trained.training, corpus.structure, trained.landmarks.profiles.ion, ~hidden)
+        library = Library(trained.training, corpus.structure[: len(usable)], trained.landmarks.profiles.ion, usable)
         witnesses = Witnesses(corpus.vocabulary, trained.statistics, cosine, library, fragments)
         hold = partial(hold_trials, witnesses=witnesses, look_up=partial(look_up, decoys))
         for some in progress(map_processes(hold, rehearsals, jobs), "Decoys", len(rehearsals)):

@@ -43,17 +43,31 @@ def merge_sorted(groups: Sequence[h5py.Group]) -> Iterator[Structures]:
         yield merge_isomers(Structures.concatenate(parts))
 
 
-def find_structures(file: h5py.File, masses: Array) -> Iterator[Structures]:
-    """The structures with any of the given `parent_mass`es, in order of mass. Only their pages are read."""
+def _find_rows(file: h5py.File, masses: Array) -> Iterator[tuple[slice, Array]]:
+    """For each page that has any of the masses: a run of rows, and those among them that do."""
     page_masses = file["page_mass"][:]
-    wanted = np.zeros(len(page_masses) + 1, np.int64)
-    np.add.at(wanted, np.maximum(np.searchsorted(page_masses, masses) - 1, 0), 1)
-    np.add.at(wanted, np.searchsorted(page_masses, masses, "right"), -1)
-    for page in np.flatnonzero(np.cumsum(wanted) > 0):
-        rows = slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS)
-        found = np.flatnonzero(np.isin(hdf5.read_column(file, "structures/mass", rows), masses))
-        if len(found):
-            yield _read(file, slice(rows.start + found[0], rows.start + found[-1] + 1)).take(found - found[0])
+    first, last = np.maximum(page_masses.searchsorted(masses) - 1, 0), page_masses.searchsorted(masses, "right")
+    column = file["structures/mass"]
+    for page in sorted({page for pages in map(range, first, last) for page in pages}):
+        start = page * PAGE_ROWS
+        if len(found := np.flatnonzero(np.isin(column[start : start + PAGE_ROWS], masses))):
+            yield slice(start + found[0], start + found[-1] + 1), found - found[0]
+
+
+def find_structures(file: h5py.File, masses: Array) -> list[Structures]:
+    """The structures with any of the given `parent_mass`es, in order of mass. Only their pages are read."""
+    with hdf5.keeping_chunks(file["structures"]):
+        return [_read(file, rows).take(found) for rows, found in _find_rows(file, masses)]
+
+
+def find_skeletons(databases: Sequence[Path], masses: Array) -> Array:
+    """Of the structures that `look_up` would give."""
+    parts = [np.zeros(0, "S14")]
+    for path in databases:
+        with open_stage(path, "database") as file, hdf5.keeping_chunks(file["structures/inchikey"]):
+            for rows, found in _find_rows(file, masses):
+                parts.append(hdf5.read_column(file, "structures/inchikey", rows)[found].astype("S14"))
+    return np.concatenate(parts)
 
 
 def read_pages(file: h5py.File) -> Iterator[Structures]:
@@ -74,7 +88,7 @@ def look_up(databases: Sequence[Path], masses: Array) -> Structures:
     parts = [tabulate([])[0].described()]
     for path in databases:
         with open_stage(path, "database") as file:
-            if found := list(find_structures(file, np.unique(masses))):
+            if found := find_structures(file, np.unique(masses)):
                 parts.append(Structures.concatenate(found).described())
     structures = Structures.concatenate(parts)
     return merge_isomers(structures) if len(databases) > 1 else structures

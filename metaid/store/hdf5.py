@@ -5,7 +5,8 @@ text as UTF-8 bytes. Any other field is an attribute that holds JSON.
 """
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import pairwise
@@ -70,6 +71,14 @@ def read_column(group: h5py.Group, name: str, rows: slice = _ALL) -> Any:
         return column
     data = column.values.tobytes()
     return texts(data[a:b].decode() for a, b in pairwise(column.offsets.tolist()))
+
+
+@contextmanager
+def keeping_chunks(group: h5py.Group) -> Iterator[None]:
+    """For many small reads: HDF5 keeps a dataset's last chunks unpacked only while the dataset stays open."""
+    held: list[h5py.HLObject] = []
+    group.visititems(lambda _, node: held.append(node))
+    yield
 
 
 def count_rows(group: h5py.Group, name: str) -> int:

@@ -7,6 +7,8 @@ from metaid.fingerprints.substructures import probe
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.fragments.model import FragmentModel
 from metaid.fragments.score import FragmentScorer
+from metaid.properties.cross_section import CrossSections
+from metaid.properties.regression import METHOD, Regressor
 from metaid.rank.evidence import Witnesses
 from metaid.rank.fingerprint_scores import BitStatistics
 from metaid.rank.library import Library, TrainingStructures
@@ -31,6 +33,14 @@ def read_witnesses(model: Path) -> Witnesses:
             Library(hdf5.read(file, "training", TrainingStructures), structure, ion),
             FragmentScorer(hdf5.read(file, "fragments", FragmentModel)),
         )
+
+
+def read_properties(model: Path) -> tuple[Regressor, CrossSections]:
+    """The models of retention and of cross sections."""
+    with open_stage(model, "model") as file:
+        for name in ("retention", "cross_sections/regressor"):
+            require_method(model, file[name], "method", METHOD)
+        return hdf5.read(file, "retention", Regressor), hdf5.read(file, "cross_sections", CrossSections)
 
 
 def read_ranker(model: Path, score: str) -> Ranker:

@@ -34,6 +34,8 @@ _ROW_GROUPS = (
     "outcomes",
     "pools",
     "likely",
+    "matches",
+    "roles",
 )
 _POINTS_INTO = {"feature": "features", "hypothesis": "hypotheses"}
 
@@ -118,9 +120,8 @@ def join_rows(paths: Sequence[Path], target: h5py.File) -> None:
             for block in read_blocks(file, PIECE_FEATURES):
                 append_rows(target, block.tables())
                 if "predictions" in file:
-                    hdf5.write(
-                        target, "predictions", hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
-                    )
+                    predictions = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
+                    hdf5.write(target, "predictions", predictions, level=0)
                 if "kernels" in file:
                     hdf5.write(target, "kernels", file["kernels"][block.hypothesis_rows], level=0)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import h5py
@@ -11,11 +11,29 @@ import numpy as np
 from metaid.chem.formula import formula_mass
 from metaid.columns import Array
 from metaid.rank.candidates import Candidates, Outcomes
+from metaid.rank.direct import Matches
+from metaid.related.ions import Roles
 from metaid.results import Hit, Result, Tree, formula_texts
 from metaid.store import hdf5
 from metaid.store.queries import Block, read_blocks
 
 _BLOCK_FEATURES = 1024
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """Among what is predicted, the classes come after the bits."""
+
+    first: int
+    names: Array
+
+    @classmethod
+    def read(cls, file: h5py.File) -> "ClassNames":
+        return cls(hdf5.count_rows(file, "vocabulary"), hdf5.read_column(file, "classes/name"))
+
+    def of(self, likely: Array, probabilities: Array) -> dict[str, float]:
+        own = likely >= self.first
+        return dict(zip(self.names[likely[own] - self.first], probabilities[own].tolist(), strict=True))
 
 
 def read_results(file: h5py.File, top: int = 0, min_confidence: float = 0.0) -> Iterator[Result]:
@@ -33,21 +51,30 @@ def read_results(file: h5py.File, top: int = 0, min_confidence: float = 0.0) -> 
         first_tree = _starts(block.hypotheses.feature, len(results)) + block.hypothesis_rows.start
         candidates = replace(candidates, feature=candidates.feature - rows.start).take(kept)
         hits = _hits(candidates, ranks[kept], first_tree, evidence_kinds(file))
-        outcomes = hdf5.read(file, "outcomes", Outcomes, rows)
+        outcomes, classes = hdf5.read(file, "outcomes", Outcomes, rows), ClassNames.read(file)
+        roles, matches = hdf5.read(file, "roles", Roles, rows), hdf5.read(file, "matches", Matches, rows)
         for row, (start, stop) in enumerate(pairwise(_starts(candidates.feature, len(results)))):
-            bits = zip(outcomes.likely_bit[row].tolist(), outcomes.likely_probability[row].tolist(), strict=True)
+            likely = outcomes.likely_bit[row], outcomes.likely_probability[row]
+            bits = zip(*(column[likely[0] < classes.first].tolist() for column in likely), strict=True)
+            matched = matches.name[row] or matches.id[row], float(matches.cosine[row])
             yield replace(
                 results[row],
+                trees=results[row].trees if outcomes.hypothesis[row] >= 0 else (),  # a table may have ruled it out
                 hits=hits[start:stop],
                 best_tree=max(0, int(outcomes.hypothesis[row] - first_tree[row])),
-                n_candidates=len(outcomes.key[row]),
+                n_candidates=len(outcomes.key[row]) * int(outcomes.hypothesis[row] >= 0),
                 likely_bits=dict(bits),
+                classes=classes.of(*likely),
+                level=int(outcomes.level[row]),
+                relation=roles.relation[row],
+                given_ion=(roles.formula[row], roles.adduct[row]) if roles.formula[row] else None,
+                library_match=matched if matched[0] else None,
             )
 
 
 def evidence_kinds(file: h5py.File) -> list[str]:
     """The keys of a hit's evidence, in order."""
-    return ["spectrum_score", "prior", *json.loads(file.attrs["evidence"])]
+    return ["spectrum_score", *json.loads(file.attrs["further"]), *json.loads(file.attrs["evidence"])]
 
 
 def _starts(owners: Array, count: int) -> Array:
@@ -77,8 +104,7 @@ def _trees(block: Block) -> list[Tree]:
 def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[str]) -> list[Hit]:
     structures = candidates.structure
     formulas, masses = formula_texts(structures.formula), formula_mass(structures.formula)
-    prior = candidates.score - candidates.spectrum_score
-    evidence = np.column_stack([candidates.spectrum_score, prior, candidates.evidence]).tolist()
+    evidence = np.column_stack([candidates.spectrum_score, candidates.further, candidates.evidence]).tolist()
     return [
         Hit(
             rank=int(ranks[row]),

@@ -38,12 +38,12 @@ def main(folder):
     fit_svms(kernel[:9, :9].copy(), labels[:, :9], costs[:9])  # loads the compiled code
     with threadpool_limits(1), config_context(assume_finite=True):  # spares SVC a pass over the kernel
         start = time.process_time()
-        coefficients, biases, _ = fit_svms(kernel, labels, costs)
+        fitted = fit_svms(kernel, labels, costs)
         middle = time.process_time()
         oracles = [SVC(C=COST, kernel="precomputed").fit(double, bit) for bit in labels[::COMPARED_EVERY]]
         ours, theirs = (middle - start) / len(labels), (time.process_time() - middle) / len(oracles)
     expected = np.array([queries[:, svc.support_] @ svc.dual_coef_[0] + svc.intercept_ for svc in oracles])
-    values = (coefficients @ queries.T + biases[:, None])[::COMPARED_EVERY]
+    values = (fitted.steps[:, None] * fitted.levels @ queries.T + fitted.biases[:, None])[::COMPARED_EVERY]
     print(f"n = {TRAINING}: {1e3 * ours:.1f} ms a bit ({len(labels)} bits); SVC {1e3 * theirs:.0f} ms ({len(oracles)})")
     print(f"{theirs / ours:.0f} times as fast; {((values > 0) == (expected > 0)).mean():.2%} of held-out signs equal")
 

@@ -75,3 +75,15 @@ def test_formulas():
     assert unsaturation(formula_vector("C6H5NO2")) == 5
     with pytest.raises(ValueError, match="not a molecular formula"):
         parse_formula("C6Xx2")
+
+
+@pytest.mark.parametrize(
+    "smiles",
+    [
+        "O=C(C=Cc1ccc(O)cc1)OCC1OC(Oc2cc3c(O)cc(O)cc3[o+]c2-c2ccc(O)cc2)C(O)C(O)C1O",
+        "COc1cc(-c2[o+]c3cc(OC4OC(CO)C(O)C(O)C4O)cc(O)c3cc2OC2OC(CO)C(O)C(O)C2O)cc(OC)c1O",
+    ],
+)
+def test_an_anthocyanin_keeps_its_charge_in_the_ring(smiles):
+    inchi = Chem.MolToInchi(Chem.MolFromSmiles(smiles))
+    assert standardise(inchi).smiles == standardise(smiles).smiles == Chem.CanonSmiles(smiles)

@@ -138,10 +138,13 @@ def test_gradients_equal_finite_differences(monkeypatch):
     batch = [random_example(rng) for _ in range(3)]
     net = network.Network(*(array / np.float64(10) for array in network._random_network(2, 3, rng).arrays()))
 
-    def loss():
-        return -np.mean([log_softmax(net.head(net.pool(each.description)[0]))[each.truth] for each in batch])
+    scales = [(rng.normal(size=columns), rng.uniform(0.5, 2, columns)) for columns in (2, 3)]
 
-    for array, gradient in zip(net.arrays(), network._gradients(net, batch, [(0, 1)] * 2, rng), strict=True):
+    def loss():
+        raw = network._absorb_scales(net, scales)
+        return -np.mean([log_softmax(raw.head(raw.pool(each.description)[0]))[each.truth] for each in batch])
+
+    for array, gradient in zip(net.arrays(), network._gradients(net, batch, scales, rng), strict=True):
         direction, before = rng.normal(size=array.shape), loss()
         array += 1e-7 * direction
         assert (loss() - before) / 1e-7 == pytest.approx((gradient * direction).sum(), rel=1e-3, abs=1e-6)

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -5,8 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from metaid.model.nystroem import NystroemSvms
 from metaid.model.platt import fit_platt
-from metaid.model.svm import FINE, STEP, fit_svms
+from metaid.model.svm import FINE, fit_svms
 from metaid.model.weights import kernel_weights
 
 TRAINING = 900
@@ -24,10 +27,10 @@ def problem():
 
 def test_svms_agree_with_svc_on_held_out_points(problem):
     kernel, labels, costs = problem
-    coefficients, biases, values = fit_svms(kernel, labels, costs)
+    fitted = fit_svms(kernel, labels, costs)
+    coefficients, biases, values = fitted.levels * fitted.steps[:, None], fitted.biases, fitted.values
     np.testing.assert_allclose(values, coefficients @ kernel + biases[:, None], atol=1e-3)
     assert not coefficients[:, TRAINING:].any()
-    assert not (coefficients % STEP).any()
     oracles = [SVC(C=2, kernel="precomputed").fit(kernel[:TRAINING, :TRAINING], y[:TRAINING]) for y in labels]
     expected = np.array([oracle.decision_function(kernel[TRAINING:, :TRAINING]) for oracle in oracles])
     assert np.abs(values[:, TRAINING:] - expected).mean() < FINE[-1]
@@ -36,8 +39,27 @@ def test_svms_agree_with_svc_on_held_out_points(problem):
 
 def test_an_svm_does_not_depend_on_those_fitted_beside_it(problem):
     kernel, labels, costs = problem
-    for alone, together in zip(fit_svms(kernel, labels[2:3], costs), fit_svms(kernel, labels, costs), strict=True):
+    solutions = (astuple(fit_svms(kernel, some, costs)) for some in (labels[2:3], labels))
+    for alone, together in zip(*solutions, strict=True):
         np.testing.assert_array_equal(alone[0], together[2])
+
+
+def test_svms_on_landmarks_agree_with_svc_on_the_approximated_kernel(problem):
+    kernel, labels, costs = problem
+    order = np.random.default_rng(0).permutation(len(kernel))  # so that some landmarks are held out
+    kernel, labels, costs, count = kernel[np.ix_(order, order)], labels[:3, order], costs[order], 300
+    held_out, square = costs == 0, kernel[:count, :count]
+    solve = NystroemSvms(square, lambda rows: kernel[rows, :count], len(kernel), held_out[:count], jobs=2)
+    fitted = solve(labels, costs, FINE)
+    assert not fitted.levels[:, held_out[:count]].any()
+    values = fitted.steps[:, None] * fitted.levels @ kernel[:count, held_out] + fitted.biases[:, None]
+    np.testing.assert_allclose(values, fitted.values[:, held_out], atol=0.15)
+    shown = np.flatnonzero(~held_out[:count])
+    inverse = np.linalg.inv(square[np.ix_(shown, shown)] + 0.02 * np.eye(len(shown)))
+    approximated = kernel[:, shown] @ inverse @ kernel[shown][:, ~held_out]
+    oracles = [SVC(C=2, kernel="precomputed").fit(approximated[~held_out], y[~held_out]) for y in labels]
+    expected = np.array([oracle.decision_function(approximated[held_out]) for oracle in oracles])
+    assert ((values > 0) == (expected > 0)).mean() >= 0.98
 
 
 def test_platt_equals_logistic_regression_on_smoothed_targets():

@@ -4,7 +4,7 @@ import pytest
 from metaid.columns import Ragged
 from metaid.rank.confidence import Confidence, describe_list
 from metaid.rank.metrics import calibration_error
-from metaid.rank.prior import MOST_FAMILIARITY_WEIGHT, Prior, contenders, prior_scores, traits_of
+from metaid.rank.prior import BOUNDS, Prior, contenders, prior_scores, traits_of
 
 PRIOR = Prior(np.array([5.0, 5.0]), np.array([3.0, 3.0]))
 SEPARATION = 2.5
@@ -42,10 +42,11 @@ def test_a_weight_without_spread_and_an_empty_run_keep_the_usual():
 @pytest.mark.parametrize("seed", range(10))
 def test_contenders_hold_the_top_under_any_weights(seed):
     rng = np.random.default_rng(seed)
-    scores, traits = rng.normal(0, 5, 500), random_traits(rng, 500)
+    context = rng.random((500, 3)) < [0.02, 0.1, 0.01]
+    scores, traits = rng.normal(0, 5, 500), np.column_stack([random_traits(rng, 500), context * [1, 4, 1]])
     kept = contenders(scores, traits, 5)
-    assert kept.sum() < 100
-    for weights in rng.uniform([0, -10], [MOST_FAMILIARITY_WEIGHT, 40], (50, 2)):
+    assert kept.sum() < 150
+    for weights in [*rng.uniform(*BOUNDS.T, (50, 5)), *BOUNDS.T]:
         assert kept[np.argsort(-scores - prior_scores(traits, weights))[:5]].all()
 
 

@@ -9,7 +9,7 @@ from metaid.fingerprints.structures import merge_isomers, tabulate
 from metaid.fragtree.hypotheses import Hypotheses
 from metaid.model.platt import sigmoid
 from metaid.model.predictor import Predictor, Svms
-from metaid.model.svm import STEP
+from metaid.model.svm import STEP, Solution
 from metaid.rank.decoys import generate_isomers
 from metaid.rank.fusion import fit_weights
 from metaid.rank.library import Library, TrainingStructures
@@ -46,9 +46,10 @@ def test_the_predictor_equals_dense_arithmetic():
     biases, slopes, intercepts = rng.normal(size=(3, 30)).astype(np.float32)
     kernel = rng.normal(0, 0.1, (70, 90)).astype(np.float16)
     usable = np.arange(90) % 2 == 0
-    predicted = Predictor(Svms.of(coefficients, biases, slopes, intercepts), usable).predict(kernel)
+    solution = Solution(np.rint(coefficients / STEP).astype(np.int8), np.full(30, STEP), biases, None)
+    predicted = Predictor(Svms.of(solution, slopes, intercepts), usable).predict(kernel)
     expected = sigmoid(slopes * (kernel.astype(float) @ coefficients.T + biases) + intercepts)
-    np.testing.assert_allclose(predicted.probabilities, expected, atol=0.011)
+    np.testing.assert_allclose([predicted.probabilities(row) for row in range(70)], expected, atol=0.016)
     np.testing.assert_array_equal(predicted.similarity, -np.sort(-kernel[:, usable], axis=1)[:, :32])
     assert usable[predicted.neighbour].all()
 

@@ -3,11 +3,13 @@ import shutil
 import numpy as np
 import pytest
 
+from metaid import data
 from metaid.kernels.matrix import mixed_matrix
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
 from metaid.model.validation import Folds
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
+from tests.stages.test_shards import contents
 
 
 def top1(metaid, *arguments):
@@ -19,6 +21,29 @@ def test_a_small_library_trains_and_says_what_it_inherits(metaid, trained, sampl
     assert all(words in info for words in ("kernel weights", "mean F1", "the fragment model", "leaves out the SVMs"))
     metaid("identify", samples / "queries.mgf", "--model", trained / "model.h5", "-o", tmp_path)
     assert top1(metaid, tmp_path / "ranks.h5", "--truth", samples / "truth.tsv") >= 70
+
+
+def test_a_model_on_landmarks_with_its_own_cross_sections(metaid, table, trained, samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("metaid.kernels.landmarks.ALL_UP_TO", 30)
+    monkeypatch.setattr("metaid.kernels.landmarks.USUAL_LANDMARKS", 25)
+    lines = [
+        f"{row['smiles']};M+H;{300 + number},5"
+        for number, row in enumerate(table(data.MODEL, "--table", "structures")[:150])
+    ]
+    (tmp_path / "ccs.csv").write_text("\n".join(["SMILES;Adduct;CCS", *lines]))
+    assert "on 12 landmarks" in metaid("kernel", trained / "trees.h5", "--landmarks", 12, "-o", "kernels.h5").stderr
+    assert "on 25 landmarks" in metaid("kernel", trained / "trees.h5", "-o", "kernels.h5").stderr
+    inputs = "kernels.h5", trained / "fingerprints.h5", "--ccs", "ccs.csv"
+    assert "Cross sections: 150 values" in metaid("train", *inputs, "--jobs", 1, "-o", "model.h5").stderr
+    for number in (1, 2):
+        metaid("train", *inputs, "--shard", f"{number}/2", "-o", f"{number}.h5")
+    metaid("merge", "1.h5", "2.h5", "-o", "merged.h5")
+    np.testing.assert_equal(contents("merged.h5"), contents("model.h5"))
+    metaid("identify", samples / "queries.mgf", "--model", "model.h5", "--no-report", "-o", "out")
+    assert top1(metaid, "out/ranks.h5", "--truth", samples / "truth.tsv") >= 70
+    (tmp_path / "ccs.csv").write_text("smiles,adduct,ccs\nCCO,[M+H]+,1.05")
+    assert "line 2: '1.05' is no cross section" in metaid("train", *inputs, "-o", "x.h5", status=1).stderr
 
 
 def test_training_and_queries_use_the_same_kernel(trained):

@@ -108,3 +108,32 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "rdkit", "h5py"} & set(
         subprocess.check_output([sys.executable, "-c", script], text=True).split()
     )
+
+
+# Forked after the imports, so that all start in the same instant.
+CROWD = """
+import multiprocessing, pathlib, sys, numpy
+from metaid.kernels.profiles import contains
+from metaid.stages.index import ensure_database, index_structures
+from metaid.stages.tables import read_table
+
+def job(_):
+    start.wait()
+    index_structures([table], pathlib.Path("one_output.h5"), jobs=1)
+    counts = [len(list(read_table(path))) for path in (ensure_database(table, 1), pathlib.Path("one_output.h5"))]
+    return contains(numpy.eye(2), 0, 1), *counts
+
+table, count, context = pathlib.Path(sys.argv[1]), int(sys.argv[2]), multiprocessing.get_context("fork")
+start = context.Barrier(count)
+print(*set(context.Pool(count).map(job, range(count), 1)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_jobs_that_start_at_once_share_an_empty_cache_and_one_output(environment, samples, tmp_path):
+    command = [sys.executable, "-c", CROWD, samples / "truth.tsv", os.environ.get("METAID_TEST_CROWD", "12")]
+    for _ in range(2):  # the second crowd reads what the first one left
+        found = subprocess.check_output(command, env=environment | {"METAID_CACHE": "cache"}, cwd=tmp_path, text=True)
+        assert found == "(False, 20, 20)\n"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cache", "one_output.h5"]
+    assert len(list(tmp_path.glob("cache/indexes/*"))) == 1

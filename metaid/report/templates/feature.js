@@ -2,6 +2,7 @@
 
 const KEY_EVIDENCE = { fingerprint_cosine: "Fingerprint", fragment_cosine: "Spectrum" };
 const SHOWN_FRAGMENTS = 10, SHOWN_IDS = 5, PRECURSOR_WINDOW = 0.5;
+const LEVELS = ["confirmed by a standard", "library match", "tentative", "formula only", "mass only"];
 const LONG_MOLECULE = 480; // one that is wider, such as a lipid, gets a row to itself
 
 const nameOf = (hit) => hit.names[0] ?? hit.ids[0]?.[0] ?? hit.inchikey;
@@ -61,7 +62,12 @@ class FeatureView {
         row.mz != null && fact("m/z", fixed(row.mz, 4)), row.rt != null && fact("RT", `${fixed(row.rt, 2)} min`),
         details.ccs != null && fact("CCS", `${details.ccs} Å²`),
         fact("MS/MS", `${counted(details.nPeaks, "peak")}, ${counted(details.nSpectra, "scan")}`),
-        details.statedName && fact("Named in the input", details.statedName)),
+        details.statedName && fact("Named in the input", details.statedName),
+        details.level > 0 && fact("Level", `${details.level}, ${LEVELS[details.level - 1]}`),
+        details.libraryMatch && fact("Library match", `${details.libraryMatch[0]}, cosine ${fixed(details.libraryMatch[1], 2)}`),
+        details.classes && fact("Classes", details.classes)),
+      details.relation && h("p", { id: "relation", class: "notice small" }, `Related: ${details.relation}.`,
+        details.givenIon && [" That makes it ", formulaOf(details.givenIon[0]), ` ${details.givenIon[1]}.`]),
       (details.reason || row.status !== "ok") && h("p", { class: "notice small" }, row.status !== "ok" && [h("code", {}, row.status), " "], details.reason),
       hit && hit.tree !== details.bestTree && h("p", { class: "notice small" }, "The most probable formula is another: ",
         formulaOf(details.trees[details.bestTree].formula), ` ${details.trees[details.bestTree].adduct}.`),
@@ -171,17 +177,17 @@ class FeatureView {
   evidence() {
     const { hits } = this.details;
     const cell = (tag, hit, content, isBest) => h(tag, { class: `number${hit === this.hit ? " chosen" : ""}${isBest ? " best" : ""}`, title: nameOf(hit) }, content);
-    const line = (label, title, values, format = (value) => fixed(value, values.every(Number.isInteger) ? 0 : 2)) => {
-      const best = new Set(values).size > 1 ? Math.max(...values) : NaN;
+    const line = (label, title, values, isScore = true, format = (value) => fixed(value, values.every((one) => Number.isInteger(one ?? 0)) ? 0 : 2)) => {
+      const best = isScore && new Set(values).size > 1 ? Math.max(...values) : NaN;
       return h("tr", {}, h("td", { title }, label), hits.map((hit, i) => cell("td", hit, format(values[i]), values[i] === best)));
     };
-    const lines = this.run.evidence.map(({ kind, column, group, label }, i, all) => [
+    const lines = this.run.evidence.filter(({ column }) => hits.some((hit) => hit.evidence[column] != null)).map(({ kind, column, group, label, isScore }, i, all) => [
       group !== all[i - 1]?.group && h("tr", {}, h("th", {}, group), hits.map((hit) => cell("td", hit))),
-      line(label, kind, hits.map((hit) => hit.evidence[column]))]);
-    return section("evidence", "Evidence", "Higher is better. The best of each row is green.", null,
+      line(label, kind, hits.map((hit) => hit.evidence[column]), isScore)]);
+    return section("evidence", "Evidence", "A higher score is better, and the best of its row is green.", null,
       h("div", { class: "scroll" }, h("table", {},
         h("thead", {}, h("tr", {}, h("th", {}, "Candidate"), hits.map((hit) => cell("th", hit, hit.rank)))),
-        h("tbody", {}, line("Confidence", "confidence", hits.map((hit) => hit.confidence), chance), line("Score", "score", hits.map((hit) => hit.score)), lines))));
+        h("tbody", {}, line("Confidence", "confidence", hits.map((hit) => hit.confidence), true, chance), line("Score", "score", hits.map((hit) => hit.score)), lines))));
   }
 
   formulas() {

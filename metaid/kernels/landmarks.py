@@ -1,0 +1,30 @@
+"""Which of a library's spectra the others, and later the queries, are compared with."""
+
+import numpy as np
+
+from metaid.columns import Array, ranks_within
+from metaid.errors import InputError
+from metaid.features import Features
+from metaid.kernels.names import ALL_UP_TO, MAX_LANDMARKS, MIN_LANDMARKS, USUAL_LANDMARKS
+
+
+def check_landmarks(wanted: int | None) -> None:
+    if wanted is not None and not MIN_LANDMARKS <= wanted <= MAX_LANDMARKS:
+        raise InputError(f"--landmarks is {wanted:,}, but must be from {MIN_LANDMARKS} to {MAX_LANDMARKS:,}.")
+
+
+def choose_landmarks(spectra: Features, wanted: int | None) -> tuple[Array, int]:
+    """An order of the spectra that starts with the landmarks, and their number.
+
+    It is random, which SVM training and every sample rely on, except that no compound has a second landmark of one
+    polarity until all have a first.
+    """
+    order = np.random.default_rng(0).permutation(len(spectra))
+    count = min(len(order), wanted or (ALL_UP_TO if len(order) <= ALL_UP_TO else USUAL_LANDMARKS))
+    if count == len(order):
+        return order, count
+    compound = 2 * np.unique(spectra.inchikey[order].astype("S14"), return_inverse=True)[1]
+    compound += spectra.polarity[order] > 0
+    grouped, turn = np.argsort(compound, kind="stable"), np.empty(len(order), np.int64)
+    turn[grouped] = ranks_within(compound[grouped])
+    return order[np.argsort(turn, kind="stable")], count

@@ -1,0 +1,34 @@
+"""The structures behind a file's measurements."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from metaid.columns import Array
+from metaid.errors import InputError
+from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
+from metaid.formats.measurements import Measurement
+from metaid.parallel import batches, map_processes
+
+log = logging.getLogger(__name__)
+
+
+def identify_measured(
+    path: Path, measurements: Sequence[Measurement], jobs: int | None
+) -> tuple[Structures, Array, list[Measurement]]:
+    """The distinct structures; and each usable measurement's row among them, with those measurements."""
+    notations = list(dict.fromkeys(measurement.notation for measurement in measurements))
+    tables, refusals = zip(*map_processes(tabulate, batches(notations, 500), jobs), strict=True)
+    refused = dict(zip(notations, (refusal for some in refusals for refusal in some), strict=True))
+    found = Structures.concatenate(tables)
+    if lost := [(measurement.line, why[1]) for measurement in measurements if (why := refused[measurement.notation])]:
+        if not len(found):
+            raise InputError(f"{path} has no usable structure. Line {lost[0][0]}: {lost[0][1]}")
+        log.warning("%s: %d rows are left out, such as line %d: %s", path, len(lost), *lost[0])
+    structures = merge_isomers(found)
+    row = {key: number for number, key in enumerate(structures.skeletons)}
+    key = dict(zip((notation for notation in notations if not refused[notation]), found.skeletons, strict=True))
+    usable = [measurement for measurement in measurements if measurement.notation in key]
+    return structures, np.array([row[key[measurement.notation]] for measurement in usable], np.int64), usable
