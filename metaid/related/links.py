@@ -29,6 +29,7 @@ _TOLERANCE_PPM, _LEAST_TOLERANCE_DA = 10.0, 0.002  # of a measured m/z from the 
 _LEAST_PROBABILITY, _LEAST_FOR_FRAGMENTS = 1e-3, 0.02  # of a reading whose other ions are looked for
 _UNLISTED = 1e-3  # the probability of an ion formula that a feature's hypotheses lack
 _SHARED_COSINE, _IF_UNSHARED = 0.3, 0.02  # but for salts, ions of one compound and polarity break alike
+_COMMON = 0.002  # an ion that a larger share of all spectra holds says less about any one of them
 _SAME_ION_DA = 1e-5
 _PARENTS = 4096
 
@@ -37,8 +38,8 @@ _PARENTS = 4096
 _POLARITIES, _SALT, _CLUSTER, _LOSS, _OF_ISOTOPE, _OF_FRAGMENT = _FAMILIES = range(6)
 _BANDS_S = np.array([1.0, 2.5, 6.0, 15.0, 60.0])
 # Where a run cannot tell: the factor on a fit, by family and band; and the mean fit of any two features, by family.
-_USUAL_STRENGTH = np.outer([30.0, 100.0, 50.0, 15.0, 10.0, 3.0], [1.0, 0.5, 0.15, 0.01])
-_USUAL_CHANCE, _ITS_PAIRS = np.array([3e-4, 1e-4, 3e-4, 3e-4, 1e-4, 1e-3]), 2000
+_USUAL_STRENGTH = np.outer([30.0, 100.0, 50.0, 15.0, 10.0, 20.0], [1.0, 0.5, 0.15, 0.01])
+_USUAL_CHANCE, _ITS_PAIRS = np.array([3e-4, 1e-4, 3e-4, 3e-4, 1e-4, 2e-4]), 2000
 _CROWD_S = 15.0  # where many features elute, as in the void volume, each is less likely to be a given one's partner
 _TEMPER = 0.7  # a compound's improbability counts once, however many ions it forms
 
@@ -138,6 +139,10 @@ class _Finder:
         self._mz = adducts[:, 0] * self._mass + adducts[:, 1]
         self._label = np.array([list(ADDUCTS).index(name) if name in ADDUCTS else -1 for name in names], int)[number]
         self._family = np.array([_family_of(name) for name in names], int)[number]
+        fragments = readings.fragment_mz
+        self._fragments, number = np.unique(fragments.values.round(4), return_inverse=True)
+        holders = np.bincount(number, readings.probability[fragments.owners])
+        self._holders = np.maximum(holders - 1, 0) / max(len(timed), 1 / _COMMON)
         places = self._place(timed, run.spectra.polarity[timed], run.spectra.precursor_mz[timed])
         self._features, self._places = timed[np.argsort(places, kind="stable")], np.sort(places)
 
@@ -190,6 +195,8 @@ class _Finder:
         odds = np.r_[[_RARER_ADDUCTS.get(name, 0.0) for name in ADDUCTS], np.ones(len(_ISOTOPES) + 1)][links.label]
         probability = np.where(odds > 0, odds * of_ion, _UNLISTED * links.probability * np.minimum(of_ion, 1) ** 0.5)
         probability[links.kind == ISOTOPE] = links.probability[links.kind == ISOTOPE]
+        broken = links.kind == FRAGMENT
+        probability[broken] /= 1 + self._holders[self._fragments.searchsorted(links.mz[broken].round(4))] / _COMMON
         listed = (self._label[own] == links.label[rows]) & (links.kind[rows] == ADDUCT)
         links.reading[rows[listed]], probability[rows[listed]] = own[listed], readings.probability[own[listed]]
         alike = np.flatnonzero(links.family > _SALT)

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import h5py
@@ -21,7 +21,7 @@ from metaid.fragtree.model import SCORING, TreeModel
 from metaid.fragtree.query import UNIT_RESOLUTION
 from metaid.fragtree.search import find_hypotheses
 from metaid.fragtree.settings import MAX_MZ, SearchSettings
-from metaid.parallel import map_threads, progress
+from metaid.parallel import map_processes, map_threads, progress
 from metaid.shard import WHOLE, Shard
 from metaid.stages.reference_trees import compute_reference_trees, describe_skipped, read_tree_model
 from metaid.store import hdf5
@@ -31,7 +31,7 @@ from metaid.store.stage import Recipe, Source, is_current, open_stage, read_reci
 log = logging.getLogger(__name__)
 
 MAX_PPM = 100.0
-_BLOCK = 128
+_BLOCK = 64
 _MAX_RUNS_REPORTED = 4
 _ROUGH = (
     "The fragment masses in this file are not accurate to a few millidaltons, as from an ion trap or a quadrupole; "
@@ -65,7 +65,7 @@ def compute_trees(
             raise InputError("--reference takes each record's formula as true. Leave out --adducts and --elements.")
         compute_reference_trees(spectra, output, model, ppm, shard, jobs, force)
         return
-    tree_model = read_tree_model(model_path(model))
+    tree_model, source = read_tree_model(model_path(model)), Source.of("model", model_path(model))
     parameters = {
         "scoring": SCORING,
         "trust_input": trust_input,
@@ -73,13 +73,13 @@ def compute_trees(
         "ppm": ppm,
         "elements": elements,
     }
-    recipe = Recipe("trees", parameters, [Source.of("spectra", spectra), Source.of("model", model_path(model))], shard)
+    recipe = Recipe("trees", parameters, [Source.of("spectra", spectra), source], shard)
     if is_current(output, recipe, force):
         return
     rows = share_of(spectra, shard)
     with open_stage(spectra) as file:
         runs = _settle_runs(file, rows, tree_model, settings, ppm, jobs)
-    write_in_pieces(output, recipe, rows, partial(_search, spectra, tree_model, settings, runs, jobs), force)
+    write_in_pieces(output, recipe, rows, partial(_search, spectra, source, settings, runs, jobs), force)
     with open_stage(output) as file:
         statuses = Counter(hdf5.read_column(file, "features/status"))
     log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), describe_skipped(statuses))
@@ -111,7 +111,7 @@ def _settle_runs(
 
 def _read_samples(file: h5py.File, samples: Iterable[Array]) -> Iterable[Features]:
     """Reads by blocks, and keeps the last: a folder of single spectra has many samples in one."""
-    size, number = 8 * _BLOCK, -1
+    size, number = 16 * _BLOCK, -1
     for rows in samples:
         parts = []
         for wanted in np.unique(rows // size).tolist():
@@ -130,27 +130,37 @@ def _report_runs(runs: dict[str, Accuracy | None]) -> None:
             log.info("%s: precursor error %+.1f ppm (sd %.1f), fragment tolerance %.0f ppm.", source, *errors)
 
 
+@lru_cache(maxsize=1)
+def _load(model: Source) -> TreeModel:
+    return read_tree_model(Path(model.path))
+
+
 def _search(
     spectra: Path,
-    model: TreeModel,
+    model: Source,
     settings: SearchSettings,
     runs: dict[str, Accuracy | None],
     jobs: int | None,
     rows: slice,
     out: h5py.File,
 ) -> None:
-    def search(features: Features) -> tuple[Features, Hypotheses, Array]:
-        settled = [runs.get(source, Accuracy()) for source in features.source]
-        is_rough = np.array([accuracy is None for accuracy in settled], bool) & (features.status == OK)
-        features.status[is_rough], features.reason[is_rough] = UNIT_RESOLUTION, _ROUGH
-        tolerance_ppm = np.array([accuracy.tolerance_ppm if accuracy else np.nan for accuracy in settled], np.float32)
-        return *find_hypotheses(features, model, settings, [each or Accuracy() for each in settled]), tolerance_ppm
-
+    """In processes, since half of the work is Python's."""
     with open_stage(spectra) as file:
         piece = hdf5.read(file, "features", Features, rows)
     parts = blocks(len(piece), _BLOCK) or [slice(0, 0)]
-    results = progress(map_threads(search, map(piece.take, parts), jobs), "Formulas", len(parts))
+    tasks = ((piece.take(part), [runs.get(source, Accuracy()) for source in piece.source[part]]) for part in parts)
+    results = progress(map_processes(partial(_search_block, model, settings), tasks, jobs), "Formulas", len(parts))
     for part, (features, hypotheses, tolerance_ppm) in zip(parts, results, strict=True):
         hdf5.write(out, "features", features)
         hdf5.write(out, "hypotheses", replace(hypotheses, feature=hypotheses.feature + part.start))
         hdf5.write(out, "tolerance_ppm", tolerance_ppm)
+
+
+def _search_block(
+    model: Source, settings: SearchSettings, task: tuple[Features, list[Accuracy | None]]
+) -> tuple[Features, Hypotheses, Array]:
+    features, settled = task
+    is_rough = np.array([accuracy is None for accuracy in settled], bool) & (features.status == OK)
+    features.status[is_rough], features.reason[is_rough] = UNIT_RESOLUTION, _ROUGH
+    tolerance_ppm = np.array([accuracy.tolerance_ppm if accuracy else np.nan for accuracy in settled], np.float32)
+    return *find_hypotheses(features, _load(model), settings, [each or Accuracy() for each in settled]), tolerance_ppm

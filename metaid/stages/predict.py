@@ -14,7 +14,15 @@ from metaid.shard import WHOLE, Shard
 from metaid.stages.kernel import QUERY_ROWS, query_kernels_recipe, query_rows
 from metaid.store import hdf5
 from metaid.store.provenance import find_model
-from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
+from metaid.store.queries import (
+    Block,
+    append_rows,
+    read_block,
+    settle_shard,
+    share_of,
+    write_in_pieces,
+    write_predictions,
+)
 from metaid.store.stage import Recipe, Source, is_current, open_stage
 
 log = logging.getLogger(__name__)
@@ -78,4 +86,4 @@ def _write(
         for name in ("vocabulary", "classes"):
             file.copy(name, target)
     for predictions in predict(block):
-        hdf5.write(target, "predictions", predictions, level=0)
+        write_predictions(target, predictions)

@@ -120,10 +120,14 @@ def join_rows(paths: Sequence[Path], target: h5py.File) -> None:
             for block in read_blocks(file, PIECE_FEATURES):
                 append_rows(target, block.tables())
                 if "predictions" in file:
-                    predictions = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
-                    hdf5.write(target, "predictions", predictions, level=0)
+                    write_predictions(target, hdf5.read(file, "predictions", Predictions, block.hypothesis_rows))
                 if "kernels" in file:
                     hdf5.write(target, "kernels", file["kernels"][block.hypothesis_rows], level=0)
+
+
+def write_predictions(target: h5py.File, predictions: Predictions) -> None:
+    for name, column in predictions.columns().items():
+        hdf5.write(target.require_group("predictions"), name, column, level=0 if name == "packed" else 1)
 
 
 def copy_shared(file: h5py.File, target: h5py.File) -> None:

@@ -56,7 +56,7 @@ def test_every_help_has_an_example(metaid):
 
 def test_commands_options_and_files_complete():
     assert [item.value for item in complete([], "re")] == ["report"]
-    assert [item.value for item in complete(["identify"], "--no-r")] == ["--no-report"]
+    assert [item.value for item in complete(["identify"], "--no-rep")] == ["--no-report"]
     for words, command in commands():
         if not isinstance(command, click.Group):
             assert [item.type for item in complete(words)] == ["file"], words
