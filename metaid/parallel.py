@@ -18,6 +18,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
+_AHEAD = 4  # items for each worker, so that a slow one does not leave the others idle
+
 
 def count_jobs(jobs: int | None) -> int:
     """The given number, or else the cores that this process may use."""
@@ -98,7 +100,7 @@ def _map(
     try:
         for item in chain(first, iterator):
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * jobs:
+            if len(pending) > _AHEAD * jobs:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -106,7 +106,7 @@ class Gradient:
         )
         if np.log(blind / misses[penalty]) < max(_LEAST_GAIN, _LEAST_TOTAL_GAIN / confidence.sum()):
             return None
-        line, knots = lines[penalty], np.linspace(*np.percentile(index, [2, 98]), _SPREAD_KNOTS)
+        line, knots = lines[penalty], np.linspace(np.percentile(index, 2), np.percentile(index, 98), _SPREAD_KNOTS)
         errors = np.r_[line.errors / line.scale, 1]
         nearby = (
             np.r_[line.right * np.exp(-(((index - knot) / _SPREAD_WIDTH) ** 2) / 2), _USUAL_SPREAD] for knot in knots

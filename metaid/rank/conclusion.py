@@ -78,16 +78,13 @@ class Judge:
                 chances[own] *= 1 - confidences.sum()
                 chances[own] += np.bincount(pools.place[feature], confidences, own.stop - own.start)
                 confidences *= 1 - case.elsewhere[feature]
-                candidates.confidence[rows], listed[feature] = (
-                    confidences[candidates.pending.member[rows]],
-                    confidences.sum(),
-                )
+                candidates.confidence[rows] = confidences[candidates.pending.member[rows]]
+                listed[feature] = confidences.sum()
             best[feature] = own.start + chances[own].argmax()
         scores = scores.with_values(scores.values.astype(np.float32))
         candidates.score[:] = scores.values[scores.offsets[candidates.feature] + candidates.pending.member]
-        candidates = candidates.take(
-            np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature))
-        )
+        order = np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature))
+        candidates = candidates.take(order)
         nothing = LikelyBits(Ragged.of([[]], np.int32), Ragged.of([[]], np.float16))
         bits = LikelyBits.concatenate([case.likely, nothing]).take(best)
         probability = (np.append(chances, 0)[best] * (1 - case.elsewhere)).astype(np.float32)
@@ -105,11 +102,10 @@ class Judge:
         ordered = np.sort(pools.key.owners - 1j * plain.astype(np.float32))  # by feature, then best first
         place = ordered.searchsorted(candidates.feature - 1j * plain[members].astype(np.float32))
         own, of_model = traits[members], prior_scores(traits[members], self.weights[:OF_MODEL])
+        of_context = prior_scores(own, self.weights) - of_model
         columns = {
             "prior_score": of_model,
-            "context_score": np.where(
-                own[:, OF_MODEL:].any(axis=1), prior_scores(own, self.weights) - of_model, np.nan
-            ),
+            "context_score": np.where(own[:, OF_MODEL:].any(axis=1), of_context, np.nan),
             "library_score": np.where(np.isnan(clues.cosine), np.nan, pools.direct.values[members]),
             "spectrum_rank": place - pools.key.offsets[candidates.feature] + 1,
             "suspect": np.where(own[:, SUSPECT], 1, np.nan),

@@ -7,11 +7,13 @@ import numpy as np
 
 from metaid.chem.formula import format_formula
 from metaid.columns import Array, Table, best_of_each, pair_numbers, texts
-from metaid.related.links import ADDUCT, FRAGMENT, KINDS, LABELS, Links, find_links
+from metaid.related.links import ADDUCT, FRAGMENT, KINDS, LABELS, Links
+from metaid.related.odds import find_links
 from metaid.related.run import Run
 from metaid.related.similar import Edges
 
 _BELIEVED = 0.5
+_MOST_SUPPORT = 200.0  # keeps its exponential finite
 _TABLE_ODDS = 50.0  # for the adduct that a feature table names
 
 
@@ -50,11 +52,8 @@ def settle_ions(run: Run) -> tuple[Array, Roles, Edges]:
         adducts = np.r_[readings.adduct, LABELS[links.label[unlisted[first]]]]
         support += np.log(_TABLE_ODDS) * ((adducts == run.table.adduct[feature]) & (adducts != ""))
     # A suggested ion has no probability but what links give it.
-    after = (
-        before
-        * np.exp(np.minimum(support, 200))
-        * np.where(np.arange(len(before)) < len(readings), 1, -np.expm1(-to_child))
-    )
+    after = before * np.exp(np.minimum(support, _MOST_SUPPORT))
+    after[len(readings) :] *= -np.expm1(-to_child[len(readings) :])
     after /= np.bincount(feature, after)[feature]
     belief = after[state] * odds / (before[state] + odds)
     roles, edges = _describe(run, links, state, after, belief)

@@ -1,4 +1,4 @@
-"""Pairs of features whose masses would fit two ions of one compound, and how much a run bears such pairs out."""
+"""Pairs of features whose masses would fit two ions of one compound."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from metaid.chem.adduct import parse_adduct
-from metaid.chem.formula import BR, CL, NA, H, K, S, formula_mass
-from metaid.columns import Array, Table, best_of_each, blocks, pair_numbers, pairs_within, texts
+from metaid.chem.formula import BR, CL, NA, C, H, K, S, formula_mass
+from metaid.columns import Array, Table, best_of_each, pairs_within, texts
 from metaid.fragtree.settings import ADDUCT_SHARES, CATION
 from metaid.related.run import Run
 from metaid.spectra.cosine import TOLERANCE_DA, cosines
@@ -26,22 +26,15 @@ _ISOTOPES = {"M+1": (1.003355, ()), "M+2": (2.00671, ()), "M+2 (Cl, Br or S)": (
 LABELS = texts([*ADDUCTS, *_ISOTOPES, ""])
 
 _TOLERANCE_PPM, _LEAST_TOLERANCE_DA = 10.0, 0.002  # of a measured m/z from the computed one
-_LEAST_PROBABILITY, _LEAST_FOR_FRAGMENTS = 1e-3, 0.02  # of a reading whose other ions are looked for
+_LEAST_FOR_FRAGMENTS = 0.02  # the probability of a reading whose fragments are looked for
 _UNLISTED = 1e-3  # the probability of an ion formula that a feature's hypotheses lack
 _SHARED_COSINE, _IF_UNSHARED = 0.3, 0.02  # but for salts, ions of one compound and polarity break alike
 _COMMON = 0.002  # an ion that a larger share of all spectra holds says less about any one of them
 _SAME_ION_DA = 1e-5
-_PARENTS = 4096
 
-# Links are judged by family, since unrelated compounds often differ by water but never by sodium; and by how far apart
-# they elute. Those in the last band are there by chance, which gives its rate.
-_POLARITIES, _SALT, _CLUSTER, _LOSS, _OF_ISOTOPE, _OF_FRAGMENT = _FAMILIES = range(6)
-_BANDS_S = np.array([1.0, 2.5, 6.0, 15.0, 60.0])
-# Where a run cannot tell: the factor on a fit, by family and band; and the mean fit of any two features, by family.
-_USUAL_STRENGTH = np.outer([30.0, 100.0, 50.0, 15.0, 10.0, 20.0], [1.0, 0.5, 0.15, 0.01])
-_USUAL_CHANCE, _ITS_PAIRS = np.array([3e-4, 1e-4, 3e-4, 3e-4, 1e-4, 2e-4]), 2000
-_CROWD_S = 15.0  # where many features elute, as in the void volume, each is less likely to be a given one's partner
-_TEMPER = 0.7  # a compound's improbability counts once, however many ions it forms
+# Unrelated compounds often differ by water but never by sodium, so links are judged by family.
+_POLARITIES, _SALT, _CLUSTER, _LOSS, _OF_ISOTOPE, _OF_FRAGMENT = FAMILIES = range(6)
+MOST_APART_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -59,56 +52,6 @@ class Links(Table):
     @property
     def kind(self) -> Array:
         return (self.label >= len(ADDUCTS)).astype(np.int64) + (self.label == len(LABELS) - 1)
-
-
-def find_links(run: Run) -> tuple[Links, Array]:
-    """The links between features that elute together, and the odds that each is real."""
-    readings, finder, (pairs, crowding) = run.readings, _Finder(run), _count_pairs(run)
-    near, chance = list[Links](), np.zeros(len(_FAMILIES))
-    parents = np.flatnonzero((readings.probability >= _LEAST_PROBABILITY) & np.isfinite(run.rt_s[readings.feature]))
-    for rows in blocks(len(parents), _PARENTS) or [slice(0, 0)]:
-        links = finder.find(parents[rows])
-        far = _bands(run, links) == len(_BANDS_S) - 1
-        chance += np.bincount(links.family[far], (_fits(run, links, crowding) * _share(links))[far], len(chance))
-        near.append(links.take(~far))
-    links, rate = Links.concatenate(near), (chance + _USUAL_CHANCE * _ITS_PAIRS) / (pairs[-1] + _ITS_PAIRS)
-    first = readings.feature[links.parent]
-    fits = _fits(run, links, crowding) * (run.table.support(first, links.child) if run.table else 1)
-    cell = links.family * (len(_BANDS_S) - 1) + _bands(run, links)
-    pair = np.unique(pair_numbers(first, links.child), return_inverse=True)[1]
-    return links, fits * _fit_strengths(fits * _share(links), cell, pair, np.outer(rate, pairs[:-1]).ravel())[cell]
-
-
-def _fits(run: Run, links: Links, crowding: Array) -> Array:
-    return (run.readings.probability[links.parent] * links.probability) ** _TEMPER / crowding[links.child]
-
-
-def _share(links: Links) -> Array:
-    """A link between two readings is found from both ends."""
-    return np.where(links.reading >= 0, 0.5, 1.0)
-
-
-def _bands(run: Run, links: Links) -> Array:
-    return _BANDS_S.searchsorted(np.abs(run.rt_s[run.readings.feature[links.parent]] - run.rt_s[links.child]))
-
-
-def _count_pairs(run: Run) -> tuple[Array, Array]:
-    """Of features of one method, in each band; and how crowded each feature's time is, against the median."""
-    times = run.rt_s + run.method * (np.nanmax(np.r_[0, run.rt_s]) + 2 * _BANDS_S[-1])
-    ordered = np.sort(times[np.isfinite(times)])
-    within = [(ordered.searchsorted(ordered + s, "right") - np.arange(1, len(ordered) + 1)).sum() for s in _BANDS_S]
-    crowd = ordered.searchsorted(times + _CROWD_S) - ordered.searchsorted(times - _CROWD_S) + 3
-    return np.diff(within, prepend=0), crowd / np.median(np.r_[3, crowd[np.isfinite(times)]])
-
-
-def _fit_strengths(fits: Array, cell: Array, pair: Array, by_chance: Array) -> Array:
-    """For each family and band, the factor on a fit under which the run's links are most likely, by EM."""
-    strengths = usual = _USUAL_STRENGTH.ravel()
-    for _ in range(30):
-        odds = fits * strengths[cell]
-        real = np.bincount(cell, odds / (1 + np.bincount(pair, odds)[pair]), len(usual))
-        strengths = (real + 1) / (by_chance + 1 / usual)
-    return strengths
 
 
 @cache
@@ -130,7 +73,7 @@ def _adduct_table() -> tuple[Array, Array, Array, Array]:
     return multiplier, shift_da, polarity, change
 
 
-class _Finder:
+class Finder:
     def __init__(self, run: Run) -> None:
         readings, timed = run.readings, np.flatnonzero(np.isfinite(run.rt_s))
         self._run, self._mass = run, formula_mass(readings.formula)
@@ -156,9 +99,8 @@ class _Finder:
         place, window = self._place(first, polarity, mz), np.maximum(mz * _TOLERANCE_PPM * 1e-6, _LEAST_TOLERANCE_DA)
         rows, found = pairs_within(self._places, place - window, place + window)
         child = self._features[found]
-        kept = (np.abs(run.rt_s[child] - run.rt_s[first[rows]]) <= _BANDS_S[-1]) & (
-            np.abs(mz - self._mz[parent]) > 0.5
-        )[rows]
+        is_other_ion = np.abs(mz - self._mz[parent]) > 0.5
+        kept = is_other_ion[rows] & (np.abs(run.rt_s[child] - run.rt_s[first[rows]]) <= MOST_APART_S)
         rows, child = rows[kept], child[kept]
         once = best_of_each(-label[rows], parent[rows], child)  # a loss of water is an adduct rather than a fragment
         rows, child = rows[once], child[once]
@@ -176,7 +118,7 @@ class _Finder:
         rows, labels = np.nonzero(fits)
         parts = [(rows, labels, multiplier[labels] * self._mass[parents[rows]] + shift_da[labels], sign[labels])]
         for label, (shift, elements) in enumerate(_ISOTOPES.values(), len(ADDUCTS)):
-            rows = np.flatnonzero(formulas[:, elements or (0,)].any(axis=1))
+            rows = np.flatnonzero(formulas[:, elements or (C,)].any(axis=1))
             parts.append((rows, np.full(len(rows), label), self._mz[parents[rows]] + shift, polarity[rows]))
         fragments = readings.fragment_mz.take(parents)
         fragments = fragments.where((readings.probability[parents] >= _LEAST_FOR_FRAGMENTS)[fragments.owners])
@@ -200,9 +142,8 @@ class _Finder:
         listed = (self._label[own] == links.label[rows]) & (links.kind[rows] == ADDUCT)
         links.reading[rows[listed]], probability[rows[listed]] = own[listed], readings.probability[own[listed]]
         alike = np.flatnonzero(links.family > _SALT)
-        probability[alike[self._break_unalike(readings.feature[links.parent[alike]], links.take(alike))]] *= (
-            _IF_UNSHARED
-        )
+        unalike = self._break_unalike(readings.feature[links.parent[alike]], links.take(alike))
+        probability[alike[unalike]] *= _IF_UNSHARED
         return replace(links, probability=probability)
 
     def _break_unalike(self, first: Array, links: Links) -> Array:
@@ -211,9 +152,8 @@ class _Finder:
         pairs, number = np.unique(np.column_stack([first, links.child]), return_inverse=True, axis=0)
         lighter, heavier = np.take_along_axis(pairs, spectra.precursor_mz[pairs].argsort(axis=1), 1).T.copy()
         peaks = spectra.mz.take(heavier)
-        holds = (
-            peaks.where(np.abs(peaks.values - spectra.precursor_mz[lighter][peaks.owners]) <= TOLERANCE_DA).lengths > 0
-        )
+        is_lighter = np.abs(peaks.values - spectra.precursor_mz[lighter][peaks.owners]) <= TOLERANCE_DA
+        holds = peaks.where(is_lighter).lengths > 0
         unalike = cosines(spectra, lighter, spectra, heavier, modified=True)[0] < _SHARED_COSINE
         unalike &= (spectra.mz.lengths[pairs] > 0).all(axis=1)
         return unalike[number] & ~(holds[number] & (links.kind == ADDUCT))

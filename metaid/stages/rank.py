@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from metaid.features import OK
 from metaid.fingerprints.structures import parent_mass
 from metaid.formats.feature_table import FeatureTable
 from metaid.model.predictor import Predictions
-from metaid.parallel import map_processes, progress
+from metaid.parallel import count_jobs, map_processes, progress
 from metaid.rank.candidates import FURTHER, Candidates, LikelyBits, Pools
 from metaid.rank.counts import CountColumn
 from metaid.rank.direct import Matcher, Matches
@@ -53,6 +53,7 @@ log = logging.getLogger(__name__)
 
 # Features are sorted by mass into tasks, so that those of a task share candidates and database pages.
 _TASK_FEATURES = 32
+_WARM_UP_FEATURES = 2
 
 
 @dataclass(frozen=True)
@@ -108,33 +109,32 @@ def rank_candidates(
     if score != "fused":
         evidence = Evidence(retention=False, ccs=False, related=False)
     source = find_model(predictions, "predictions", model)
-    names = [candidates] if candidates else list(dict.fromkeys(databases)) or [data.DEFAULT]
-    searched, suspects = ([ensure_database(name, jobs) for name in some] for some in (names, evidence.suspects))
-    libraries = [ensure_library(path, jobs) for path in evidence.library]
+    names = [candidates] if candidates else databases or [data.DEFAULT]
+    searched = {name: ensure_database(name, jobs) for name in names}
+    suspects = {name: ensure_database(name, jobs) for name in evidence.suspects}
+    libraries = {path: ensure_library(path, jobs) for path in evidence.library}
+    files: dict[str, Iterable[Path]] = {
+        "candidates" if candidates else "database": searched.values(),
+        "suspects": suspects.values(),
+        "library": evidence.library,
+        "features": evidence.features,
+        "standards": filter(None, [evidence.standards]),
+    }
     sources = [Source.of("predictions", predictions), source]
-    sources += [Source.of("candidates" if candidates else "database", path) for path in searched]
-    files = {"suspects": suspects, "library": evidence.library, "features": evidence.features}
-    files["standards"] = [evidence.standards] if evidence.standards else []
     sources += [Source.of(role, path) for role, paths in files.items() for path in paths]
     if not candidates:  # what the user expects is searched too
-        names = list(
-            dict.fromkeys(
-                [*names, *evidence.suspects, *(n for n, (_, db) in zip(evidence.library, libraries, strict=True) if db)]
-            )
-        )
-        searched = list(dict.fromkeys([*searched, *suspects, *(db for _, db in libraries if db)]))
-    labels = ["the bundled database" if str(name) == data.DEFAULT else Path(name).name for name in names]
-    switches = {name: value for name, value in asdict(evidence).items() if name not in files}
-    recipe = Recipe(
-        "ranks", asdict(settings) | switches | {"searched": labels}, sources, settle_shard(predictions, shard)
-    )
+        searched |= suspects | {path: index for path, (_, index) in libraries.items() if index}
+    labels = ["the bundled database" if str(name) == data.DEFAULT else Path(name).name for name in searched]
+    parameters = asdict(settings) | {name: value for name, value in asdict(evidence).items() if name not in files}
+    recipe = Recipe("ranks", parameters | {"searched": labels}, sources, settle_shard(predictions, shard))
+    indexes = list(dict.fromkeys(searched.values()))
     if is_current(output, recipe, force):
         return
     if candidates:
-        _check_lists(predictions, searched[0], candidates)
-    counts = find_counts(evidence.prior, searched) if evidence.prior else None
-    search = _Search(source, searched, bool(candidates), settings, suspects, counts)
-    further = _prepare(predictions, evidence, [parsed for parsed, _ in libraries], search, jobs)
+        _check_lists(predictions, indexes[0], candidates)
+    counts = find_counts(evidence.prior, indexes) if evidence.prior else None
+    search = _Search(source, indexes, bool(candidates), settings, list(suspects.values()), counts)
+    further = _prepare(predictions, evidence, [parsed for parsed, _ in libraries.values()], search, jobs)
     write = partial(_write, predictions, search, further, jobs)
     write_in_pieces(output, recipe, share_of(predictions, shard), write, force, finish_ranks)
     log.info("Ranked the candidates of %s.", " and ".join(labels))
@@ -173,7 +173,7 @@ def _write(
         "likely": LikelyBits(*predicted.likely()),
     }.items():
         hdf5.write(target, name, part)
-    by_mass = np.argsort(block.features.precursor_mz, kind="stable")
+    by_mass = np.argsort(-block.features.precursor_mz, kind="stable")  # the quick tasks last
     size = min(_TASK_FEATURES, 1 + len(by_mass) // 32) if search.listed else _TASK_FEATURES  # lists are long
     groups = [np.sort(by_mass[some]) for some in blocks(len(by_mass), size) or [slice(0, 0)]]
     is_timed = (np.isfinite(block.features.rt_s) | bool(further.tables)) & further.evidence.retention
@@ -184,6 +184,8 @@ def _write(
         queries = Queries(block.features.take(rows), block.tolerance_ppm[rows], hypotheses, predicted.take(own))
         return _Task(queries, own_matches, is_timed[rows], has_ccs[rows], rows, own)
 
+    if len(groups) > 2 * count_jobs(jobs) > 2:  # so that workers inherit the compiled code, and need not each load it
+        _run(search, make_task(groups[len(groups) // 2][:_WARM_UP_FEATURES]))
     results = map_processes(partial(_run, search), map(make_task, groups), jobs)
     ranked, pools = zip(*progress(results, "Ranking", len(groups)), strict=True)
     candidates = Candidates.concatenate(ranked)

@@ -53,10 +53,11 @@ class Keys:
 def ensure_library(path: Path, jobs: int | None) -> tuple[Path, Path | None]:
     """A library's parsed spectra, and the index of its structures if it has any. Both are made once, in the cache."""
     name = Recipe("spectra", {"name": path.name}, [Source.of("library", path)]).digest[:32]
-    parsed, listed = path if is_stage_file(path) else cache_folder("libraries") / f"{name}.h5", f"{name}.tsv"
+    table = cache_folder("libraries") / f"{name}.tsv"
+    parsed = path if is_stage_file(path) else table.with_suffix(".h5")
     if not parsed.exists():
         parse_spectra([path], parsed, jobs=jobs)
-    if not (table := cache_folder("libraries") / listed).exists():
+    if not table.exists():
         records = read_library([parsed])
         rows = dict.fromkeys(zip(records.smiles, records.name, strict=True))
         if nameless := int((records.smiles == "").sum()):
@@ -82,9 +83,8 @@ def find_counts(name: str, databases: Sequence[Path]) -> CountColumn:
     for path in databases:
         with open_stage(path) as file:
             pages = hdf5.row_blocks(file, "structures", PAGE_ROWS)
-            cells += [
-                hdf5.read_column(file, "structures/extra", rows) for rows in pages[:: 1 + len(pages) // _SAMPLED_PAGES]
-            ]
+            sampled = pages[:: 1 + len(pages) // _SAMPLED_PAGES]
+            cells += [hdf5.read_column(file, "structures/extra", rows) for rows in sampled]
     try:
         return CountColumn.find(name, np.concatenate(cells))
     except ValueError as error:
@@ -93,28 +93,26 @@ def find_counts(name: str, databases: Sequence[Path]) -> CountColumn:
 
 def gather_standards(path: Path | None, library: Features | None, retention: Regressor, jobs: int | None) -> Standards:
     """From a file of them, and from the records of a library whose times are from the run's method."""
-    timed: dict[tuple[str, float], bytes] = {}
+    timed: dict[tuple[str, float], str] = {}
     if path:
         structures, rows, measured = identify_measured(path, read_standards(path), jobs)
-        timed |= zip(
-            zip(structures.smiles[rows], (one.value for one in measured), strict=True),
-            structures.skeletons[rows],
-            strict=True,
-        )
+        timed |= {
+            (structures.smiles[row], one.value): structures.inchikey[row]
+            for row, one in zip(rows, measured, strict=True)
+        }
     if library is not None:
         library = library.take((library.smiles != "") & (library.rt_s > 0))
         if not len(library):
             raise InputError("--same-method: no record of the library has both a structure and a retention time.")
-        timed |= zip(
-            zip(library.smiles, library.rt_s.round(), strict=True), library.inchikey.astype("S14"), strict=True
-        )
+        records = zip(library.smiles, library.rt_s.round(), library.inchikey, strict=True)
+        timed |= {(smiles, time): inchikey for smiles, time, inchikey in records}
     smiles, rt_s = texts(text for text, _ in timed), np.array([time for _, time in timed])
     first = np.unique(smiles, return_index=True)[1]
     anchors = first[sample(len(first), _MOST_ANCHORS)]
     structures, refusals = tabulate(list(smiles[anchors]))
     heads = np.full((len(timed), retention.weights.shape[1]), np.nan, np.float32)
     heads[anchors[np.array([not refusal for refusal in refusals], bool)]] = retention.predict(structures.described())
-    return Standards(short_keys(timed.values()), rt_s, heads)
+    return Standards(short_keys(texts(timed.values()).astype("S14")), rt_s, heads)
 
 
 def read_tables(paths: Sequence[Path]) -> list[FeatureTable]:

@@ -44,6 +44,7 @@ log = logging.getLogger(__name__)
 MIN_STRUCTURES = 12
 _BITS_IN_BATCH = 320
 _ALIGNMENT_BITS = 1000
+_PROPERTIES = "properties"
 
 
 def train_model(
@@ -144,15 +145,15 @@ def _fit_pieces(
     solve = _make_solver(kernels, corpus, mixture, jobs) if left else None
 
     def fit(name: str) -> None:
-        if solve and name in batches:
+        if name == _PROPERTIES:
+            saved.keep(name, properties)
+        elif solve:
             labels, kept_folds = corpus.spectrum_labels(batches[name]), 1 if corpus.fits_fragments else FOLDS
             saved.keep(name, lambda: fit_bits(solve, labels, corpus.folds, kept_folds))
-        else:
-            saved.keep(name, properties)
 
     bits = sum(batches[name].stop - batches[name].start for name in left)
     log.info("Fitting %s SVMs%s.", f"{bits:,}", " and the fragment model" * with_fragments)
-    others = ["properties"] * (number == count)
+    others = [_PROPERTIES] * (number == count)
     map_beside(partial(_fit_fragments, corpus, saved) if with_fragments else lambda: None, fit, others + left, jobs)
     return [saved.path(name) for name in ("mixture", *batches, *others, *FRAGMENTS * with_fragments)]
 
@@ -208,7 +209,7 @@ def _gather(paths: Sequence[Path]) -> Fitted:
         with open_stage(path) as file:
             bits |= {name: hdf5.read(file, name, FittedBits) for name in file if name.startswith("bits")}
             fragments |= {name: hdf5.read(file, name, FragmentModel) for name in FRAGMENTS if name in file}
-            if "properties" in file:
-                properties = hdf5.read(file, "properties", Properties)
+            if _PROPERTIES in file:
+                properties = hdf5.read(file, _PROPERTIES, Properties)
     with open_stage(paths[0]) as file:
         return Fitted(hdf5.read(file, "mixture", Mixture), [bits[name] for name in sorted(bits)], fragments, properties)
