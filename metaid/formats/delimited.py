@@ -25,7 +25,7 @@ _DECLARATION = re.compile(r'"?sep=([\t;|,])"?[\t;|,]*', re.IGNORECASE)
 _FORMULA_START = re.compile(r"'*\s*[-=+@]")
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'["\t\r\n]')
-_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}", "-", "'\N{RIGHT SINGLE QUOTATION MARK}")
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH FULL STOP}", "-.", "'\N{RIGHT SINGLE QUOTATION MARK}")
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (",.", ".,")}
 

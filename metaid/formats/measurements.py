@@ -42,16 +42,17 @@ def read_standards(path: Path) -> list[Measurement]:
             time, unit = fields.read_time(cells[column])
         except ValueError as error:
             raise InputError(f"{path}, line {record.line}: {fields.quote(cells[column])} is no time.") from error
-        found.append((record, time, unit or {"rt_s": 1.0, "rt_min": 60.0}.get(column)))
+        if math.isnan(time):
+            log.warning(
+                "%s, line %d: %s is no time, so the row is left out.", path, record.line, fields.quote(cells[column])
+            )
+        else:
+            found.append((record, time, unit or {"rt_s": 1.0, "rt_min": 60.0}.get(column)))
     bare = [time for _, time, unit in found if not unit]
     usual = 1.0 if max(bare, default=0) > MAX_RUN_MIN else 60.0
     if bare:
         log.info("%s: its times have no unit, and are taken as %s.", path, "seconds" if usual == 1 else "minutes")
-    return [
-        Measurement(record.line, record.notation, time * (unit or usual))
-        for record, time, unit in found
-        if math.isfinite(time)
-    ]
+    return [Measurement(record.line, record.notation, time * (unit or usual)) for record, time, unit in found]
 
 
 def read_cross_sections(path: Path) -> list[Measurement]:

@@ -19,6 +19,8 @@ def identify_measured(
     path: Path, measurements: Sequence[Measurement], jobs: int | None
 ) -> tuple[Structures, Array, list[Measurement]]:
     """The distinct structures; and each usable measurement's row among them, with those measurements."""
+    if not measurements:
+        raise InputError(f"{path} has no usable measurement.")
     notations = list(dict.fromkeys(measurement.notation for measurement in measurements))
     tables, refusals = zip(*map_processes(tabulate, batches(notations, 500), jobs), strict=True)
     refused = dict(zip(notations, (refusal for some in refusals for refusal in some), strict=True))

@@ -112,7 +112,7 @@ def test_a_column_of_counts_or_shares_is_a_prior(rank, write, values):
 
 
 @pytest.mark.parametrize(
-    "header, time", [("RT (min)", "2,2"), ("rt_s", "132"), ("retention time", "2.2 min"), ("RT", "2.2")]
+    "header, time", [("RT (min)", "2,2"), ("rt_s", "132"), ("retention time", "2.2 min"), ("RT", "\uff12\uff0e\uff12")]
 )
 def test_a_standard_s_time_picks_the_isomer(rank, write, header, time):
     standards = write("standards.csv", f"My standards\nSMILES;{header}\n{METACETAMOL};{time}\n{PARACETAMOL};9\n")
