@@ -125,7 +125,10 @@ class Judge:
         by_ions: Array,
     ) -> Array:
         """Adds further evidence to a pool's `scores` and to its candidates' columns. Returns the pool's confidences."""
-        clues, before = candidates.pending, np.logaddexp.reduce(scores - case.pools.direct[feature])
+        clues, before = candidates.pending, scores - case.pools.direct[feature]
+        order, best = np.argsort(-before, kind="stable"), rows[before[clues.member[rows]].argmax()]
+        # Further evidence sharpens a list whether or not the compound is in it, so that is judged before.
+        listed = self.ranker.listed_log_odds(candidates.evidence[best], before[order], priors[order])
         short = rows[np.argsort(-scores[clues.member[rows]], kind="stable")[:SHORTLIST]]
         members = clues.member[short]
         chance = np.exp(scores[members] - np.logaddexp.reduce(scores[members]))
@@ -140,15 +143,12 @@ class Judge:
         scores += added.min()  # so that no other candidate overtakes one on the shortlist
         scores[members] += added - added.min()
         scores[:] = scores.astype(np.float32)
-        order, support = np.argsort(-scores, kind="stable"), np.logaddexp.reduce(scores) - before
-        best = short[scores[members].argmax()]
-        confidences = np.empty(len(scores))
+        support = np.logaddexp.reduce(scores) - np.logaddexp.reduce(before)
+        listed += np.clip(support, -_MOST_SUPPORT, _MOST_SUPPORT)
+        order, best = np.argsort(-scores, kind="stable"), short[scores[members].argmax()]
+        is_matched, confidences = bool(is_match(clues.cosine[best], clues.peaks[best])), np.empty(len(scores))
         confidences[order] = self.ranker.confidences(
-            candidates.evidence[best],
-            scores[order] - support,
-            priors[order],
-            np.clip(support, -_MOST_SUPPORT, _MOST_SUPPORT),
-            bool(is_match(clues.cosine[best], clues.peaks[best])),
+            candidates.evidence[best], scores[order], priors[order], listed, is_matched
         )
         return confidences
 

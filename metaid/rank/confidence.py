@@ -47,12 +47,12 @@ class Confidence:
             _on_raw_rows(first.coef_.T, first.intercept_, *shape_scale),
         )
 
-    def of(self, description: Array, scores: Array, has_spectrum: bool, support: float = 0.0) -> Array:
-        """For one feature's candidates, best first. They add up to less than one, and equal scores share equally.
+    def listed_log_odds(self, description: Array) -> float:
+        return _apply(self.listed, np.tanh(_apply(self.hidden, description)))[0]
 
-        `support` is the log of the factor by which further evidence favours that the compound is among them.
-        """
-        listed = _CEILING * sigmoid(_apply(self.listed, np.tanh(_apply(self.hidden, description))) + support)[0]
+    def of(self, description: Array, scores: Array, has_spectrum: bool, listed_log_odds: float) -> Array:
+        """For one feature's candidates, best first. They add up to less than one, and equal scores share equally."""
+        listed = _CEILING * float(sigmoid(np.array(listed_log_odds)))
         listed = listed if has_spectrum else min(listed, _CEILING_WITHOUT_SPECTRUM)
         first = sigmoid(_apply(self.first, description[:_OF_SHAPE]))[0]
         tied = scores == scores[0]

@@ -40,10 +40,14 @@ class Ranker:
     confidence: Confidence
     method: str = RANKING_METHOD
 
+    def listed_log_odds(self, best_evidence: Array, scores: Array, priors: Array) -> float:
+        """That the compound is among one feature's candidates, which come best first."""
+        of_best = terms_of(best_evidence[None], self.of_best)[0]
+        return self.confidence.listed_log_odds(describe_list(scores, priors, of_best))
+
     def confidences(
-        self, best_evidence: Array, scores: Array, priors: Array, support: float = 0.0, is_matched: bool = False
+        self, best_evidence: Array, scores: Array, priors: Array, listed_log_odds: float, is_matched: bool
     ) -> Array:
-        """For one feature's candidates, best first. `is_matched` says that the best matches the user's library."""
-        has_spectrum, *of_best = terms_of(best_evidence[None], ("has_spectrum", *self.of_best))[0]
-        description = describe_list(scores, priors, np.array(of_best))
-        return self.confidence.of(description, scores, has_spectrum > 0 or is_matched, support)
+        """`is_matched` says that the best candidate matches the user's library."""
+        has_spectrum = is_matched or terms_of(best_evidence[None], ("has_spectrum",))[0, 0] > 0
+        return self.confidence.of(describe_list(scores, priors, np.zeros(0)), scores, has_spectrum, listed_log_odds)

@@ -118,7 +118,7 @@ def context(work):
 @work_argument
 def related(work):
     """Errors in formula and adduct, with no label given. Lone ions count if the model has not seen them."""
-    model, records, totals = models.train(work, "siblings"), assembled.read_massbank(work), np.zeros((2, 3), int)
+    model, records, totals = models.train(work, "unseen"), assembled.read_massbank(work), np.zeros((2, 3), int)
     with open_stage(model) as file:
         trained = hdf5.read_column(file, "training/inchikey").astype("S14")
     for contributor in assembled.CONTRIBUTORS:

@@ -48,7 +48,7 @@ def write_siblings(work, path):
 
 
 def prepare(work, name):
-    """The first four steps. `other_labs` lacks the contributor CASMI_2016, and the others the contests' answers."""
+    """The first four steps. `other_labs` lacks the contributor CASMI_2016, and the others all test structures."""
     folder = work / ("unseen" if name == "landmarks" else name)
     folder.mkdir(parents=True, exist_ok=True)
     inputs, exclude = sorted((setup.data() / "library/open").iterdir()), []
@@ -58,10 +58,8 @@ def prepare(work, name):
             records.extractall(folder / "massbank", kept, filter="data")
         inputs = [folder / "massbank" if path == archive else path for path in inputs]
     else:
-        exclude = list(map(setup.truth_path, setup.SETS))
-    if name == "siblings":
         write_siblings(work, folder / "siblings.tsv")
-        exclude.append(folder / "siblings.tsv")
+        exclude = [*map(setup.truth_path, setup.SETS), folder / "siblings.tsv"]
     write_training_ccs(work / "ccs.tsv")
     parse_spectra(inputs, folder / "library.h5", exclude=exclude)
     compute_trees(folder / "library.h5", folder / "trees.h5", reference=True)
@@ -71,7 +69,7 @@ def prepare(work, name):
 
 
 def train(work, name):
-    """`unseen`; `landmarks`, the same on as many as a large library gets; `siblings`; or `other_labs`."""
+    """`unseen`; `landmarks`, the same on as many as a large library gets; or `other_labs`."""
     if not (model := work / name / "model.h5").exists():
         train_model(*prepare(work, name), model, ccs=work / "ccs.tsv")
     return model

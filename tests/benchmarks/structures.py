@@ -52,9 +52,7 @@ def report_confidence(label, draws):
     line = f"{label:10} AUC {auc:.3f}  ECE {error:.3f}"
     for least in (0.8, SURE):
         sure = np.concatenate([right[confidence >= least] for confidence, right in draws])
-        line += f"  {len(sure) / len(draws):.0f} hits from {least}" + (
-            f", {sure.mean():.0%} right" if len(sure) else ""
-        )
+        line += f"  {len(sure) / len(draws):.1f} hits from {least}, {sure.sum() / len(draws):.1f} right"
     print(line)
 
 
