@@ -3,6 +3,7 @@
 import glob
 import os
 import secrets
+import shutil
 import socket
 import time
 import zlib
@@ -36,6 +37,12 @@ def atomic_path(output: Path) -> Iterator[Path]:
         temporary.replace(output)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_pieces(output: Path) -> None:
+    """The checkpoints of a finished output, whatever recipe they were for."""
+    for left in output.parent.glob(f".{glob.escape(output.name)}.{'?' * 12}-*.pieces"):
+        shutil.rmtree(left, ignore_errors=True)
 
 
 def _remove_abandoned(output: Path) -> None:

@@ -1,6 +1,5 @@
 """Finished pieces of a long stage, kept beside its output so that a rerun does only what is left."""
 
-import glob
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import h5py
 
 from metaid.errors import InputError
 from metaid.store import hdf5
+from metaid.store.atomic import remove_pieces
 from metaid.store.stage import Recipe, create_stage, follows, open_stage
 
 Record = TypeVar("Record")
@@ -58,5 +58,4 @@ def checkpoints(output: Path, recipe: Recipe, force: bool) -> Iterator[Checkpoin
             if isinstance(error, InputError):  # the input must change, and then no piece will serve
                 shutil.rmtree(folder, ignore_errors=True)
             raise
-    for left in output.parent.glob(f".{glob.escape(output.name)}.{'?' * 12}-*.pieces"):
-        shutil.rmtree(left, ignore_errors=True)
+    remove_pieces(output)

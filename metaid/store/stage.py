@@ -16,7 +16,7 @@ import h5py
 from metaid import __version__
 from metaid.errors import InputError
 from metaid.shard import WHOLE, Shard
-from metaid.store.atomic import atomic_path, refuse_overwrite
+from metaid.store.atomic import atomic_path, refuse_overwrite, remove_pieces
 
 log = logging.getLogger(__name__)
 
@@ -105,6 +105,7 @@ def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
     if current:
         log.info("%s is up to date (--force redoes it).", output)
         os.utime(output)  # or make would ask again on every run
+        remove_pieces(output)  # of a job that was killed just as it finished
     return current
 
 

@@ -46,7 +46,10 @@ def main(kills):
             process.send_signal(rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
             if process.wait():
                 killed += 1
-                same += finish(folder) == expected
+                found = finish(folder)
+                same += found == expected
+                for name in {name for name, _ in found.items() ^ expected.items()}:
+                    print(f"after signal {-process.returncode}, {name} differs", flush=True)
     print(f"{same} of {killed} reruns gave the same files and tables")
 
 

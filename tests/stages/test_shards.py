@@ -117,6 +117,15 @@ def test_a_rerun_does_only_the_pieces_that_are_left(metaid, identified, tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["ranks.h5"]
 
 
+def test_pieces_that_outlived_their_output_are_cleared(metaid, identified, tmp_path, monkeypatch):
+    with monkeypatch.context() as killed:
+        killed.setattr("metaid.store.checkpoints.remove_pieces", lambda output: None)
+        metaid("rank", identified / "predictions.h5", "-o", tmp_path / "ranks.h5")
+    assert len(list(tmp_path.iterdir())) == 2
+    assert "up to date" in metaid("rank", identified / "predictions.h5", "-o", tmp_path / "ranks.h5").stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["ranks.h5"]
+
+
 def test_a_killed_job_s_partial_file_is_cleared(tmp_path):
     script = "import os, sys; from pathlib import Path; from metaid.store.atomic import atomic_path\n"
     script += "with atomic_path(Path(sys.argv[1])) as path:\n path.write_text('x'); sys.argv[2:] and os._exit(9)"
