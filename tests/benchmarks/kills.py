@@ -37,6 +37,7 @@ def main(kills):
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         folder, killed, same = Path(scratch, "results"), 0, 0
+        finish(Path(scratch, "compiling"))
         began = time.perf_counter()
         expected, seconds = finish(folder), time.perf_counter() - began
         while killed < kills:
