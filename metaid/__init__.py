@@ -11,7 +11,7 @@ from typing import Any
 
 from metaid.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Public name: where it is defined. None may be a subpackage's name, which importing that would overwrite.
 _API = {

@@ -8,7 +8,8 @@ set -euo pipefail
 shards=$1 folder=$2
 shift 2
 mkdir -p "$folder/logs"
-submit() { sbatch --parsable --cpus-per-task="${CPUS:-2}" --output="$folder/logs/%x-%A-%a.log" "$@"; }
+# Prints the job's id. Where there are several clusters, sbatch prints `id;cluster`.
+submit() { sbatch --parsable --cpus-per-task="${CPUS:-2}" --output="$folder/logs/%x-%A-%a.log" "$@" | cut -d';' -f1; }
 
 array=$(submit --job-name=identify --array="1-$shards" /dev/stdin "$shards" "$folder" "$@" <<'JOB'
 #!/usr/bin/env bash

@@ -21,6 +21,7 @@ step() {
 exec "$@"
 JOB
   )
+  last=${last%%;*}  # where there are several clusters, sbatch prints `id;cluster`
 }
 
 # sharded NAME COMMAND...: an array that writes NAME.I.h5, and a job that merges those into NAME.h5.

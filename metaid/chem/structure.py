@@ -12,8 +12,6 @@ from metaid.chem.tautomer import mobile_groups, settle_hydrogens
 
 RDLogger.DisableLog("rdApp.*")
 
-# Saved in models and indexes. A change to any result of `standardise` needs a new name.
-STANDARDISER = "inchi-parent-1"
 MAX_HEAVY_ATOMS = 255  # atoms are numbered in a byte; the heaviest ion that is searched has about 110
 MAX_RINGS = 40  # cage compounds such as fullerenes take exponential time in path searches
 _MAX_LINE_NOTATION = 10_000
@@ -100,7 +98,7 @@ def _from_inchi(inchi: str) -> Chem.Mol | None:
     try:
         mol = rdinchi.InchiToMol(inchi, True, True)[0]
         return mol and restore_pyrylium(mol)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return None
 
 
@@ -150,7 +148,7 @@ def _conventional_form(mol: Chem.Mol, inchi: str) -> Chem.Mol:
         return mol
     try:
         settle_hydrogens(redrawn, groups)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return mol
     return redrawn
 

@@ -26,6 +26,7 @@ from metaid.cli import options
 @click.option(
     "--min-confidence", type=click.FloatRange(0, 1), default=0.0, metavar="P", help="Leave out less likely hits."
 )
+@click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
 def command(stage: Path, output: Path, **settings: Any) -> None:
     """Write a stage file for other programs. The suffix picks the format.
 

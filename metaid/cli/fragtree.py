@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from metaid.cli import options
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _SEARCH_OPTIONS = (
     click.option(
@@ -35,7 +33,7 @@ _SEARCH_OPTIONS = (
 )
 
 
-def search_options(command: Command) -> Command:
+def search_options[Command: Callable[..., Any]](command: Command) -> Command:
     """The options of the search for formulas, which `identify` shares."""
     for option in reversed(_SEARCH_OPTIONS):
         command = option(command)

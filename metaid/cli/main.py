@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from metaid import __version__
+from metaid.environment import ONE_BLAS_THREAD, utf8_stdout
 from metaid.errors import InputError
 
 # In the order of the help page. Each is the `command` of the module of that name.
@@ -76,8 +77,8 @@ def cli(quiet: bool) -> None:
 
 
 def main() -> None:
-    # All parallel work is our own. BLAS would otherwise start a thread for each of the node's cores, in every job.
-    os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1"))
+    os.environ.update(ONE_BLAS_THREAD)
+    utf8_stdout()
     # A scheduler's SIGTERM unwinds the stack, so that partial files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     cli(prog_name="metaid")

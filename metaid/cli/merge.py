@@ -10,6 +10,7 @@ from metaid.cli import options
 @click.argument("shards", metavar="SHARD...", nargs=-1, required=True, type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, required=True, help="The file to write, or for folders a folder.")
 @click.option("--report/--no-report", default=True, help="For result folders: write report.html.  [default: report]")
+@options.moved_model
 @options.jobs
 @options.force
 def command(shards: tuple[Path, ...], output: Path, **settings: Any) -> None:

@@ -23,7 +23,7 @@ def _read_shard(context: click.Context, option: click.Parameter, text: str | Non
 shard = click.option("--shard", metavar="I/N", callback=_read_shard, help="Do part I of N, for `metaid merge` to join.")
 output = click.option("-o", "--output", type=PATH, required=True, help="The file to write.")
 output_folder = click.option("-o", "--output", type=PATH, required=True, metavar="FOLDER", help="The folder to fill.")
-force = click.option("--force", is_flag=True, help="Redo the work even if the output is up to date.")
+force = click.option("--force", is_flag=True, help="Redo the work, and replace an output that metaid did not write.")
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all that the process may use]"
 )

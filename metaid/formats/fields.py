@@ -147,7 +147,7 @@ def quote(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _read_adduct(text: str) -> "Adduct | None":
+def _read_adduct(text: str) -> Adduct | None:
     if not 0 < len(text) <= _MAX_ADDUCT_LENGTH:
         return None
     from metaid.chem.adduct import parse_adduct  # the table of elements is slow to import, and many files need none

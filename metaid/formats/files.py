@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -21,8 +22,13 @@ MAX_EXPANSION = 500
 _ALWAYS_ALLOWED_BYTES = 16 << 20
 HEAD_BYTES = 1 << 16
 
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_DECOMPRESSORS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
 
 
 class DamageError(InputError):
@@ -77,7 +83,7 @@ def open_single(path: Path) -> Iterator[Member]:
         yield member
 
 
-def _zip_members(path: Path, file: IO[bytes], budget: "_Budget") -> Iterator[Member]:
+def _zip_members(path: Path, file: IO[bytes], budget: _Budget) -> Iterator[Member]:
     with zipfile.ZipFile(file) as archive:
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             raise InputError(f"{path} is a workbook or an office document. Save it as CSV or as text.")
@@ -90,7 +96,7 @@ def _zip_members(path: Path, file: IO[bytes], budget: "_Budget") -> Iterator[Mem
                 yield Member(path, entry.filename, _decompress(inner, budget, f"{path}/{entry.filename}"))
 
 
-def _decompress(file: Any, budget: "_Budget", label: str) -> io.BufferedReader:
+def _decompress(file: Any, budget: _Budget, label: str) -> io.BufferedReader:
     start = file.peek(6)
     opener = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
     return io.BufferedReader(_Guarded(opener(file) if opener else file, budget, label), HEAD_BYTES)

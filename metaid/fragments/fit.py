@@ -100,7 +100,7 @@ def _most_frequent(keys: Array, most: int) -> Array:
     """A place for each of the most frequent keys. Rare ones are kept only if all are rare, as in a tiny library."""
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:most]
-    return first[order[counts[order] >= min(_MIN_COUNT, counts.max(initial=0))]]
+    return first[order[counts[order] >= min(_MIN_COUNT, int(counts.max(initial=0)))]]
 
 
 def _descend(

@@ -65,7 +65,7 @@ class Accuracy:
     def _typical_drift_ppm(self) -> float:
         return self.drift_ppm + self.drift_da / FLOOR_MZ * 1e6
 
-    def is_within(self, assumed: "Accuracy") -> bool:
+    def is_within(self, assumed: Accuracy) -> bool:
         """Whether a search under the assumed accuracy would have seen errors like these in full."""
         fragment_ppm = abs(self._typical_drift_ppm - assumed._typical_drift_ppm) + self.tolerance_ppm
         precursor_ppm = abs(self.precursor_drift_ppm - assumed.precursor_drift_ppm) + self.precursor_sd_ppm

@@ -18,7 +18,7 @@ from metaid.fragtree.decompose import decompose
 from metaid.fragtree.keys import UNITS, contains, half_bonds, masses_of, pack, unpack
 from metaid.fragtree.prior import FormulaPrior, keep_molecules
 from metaid.fragtree.query import Query
-from metaid.fragtree.settings import ADDUCT_SHARES, OFTEN_ASSUMED, PROTONATED
+from metaid.fragtree.settings import OFTEN_ASSUMED, PROTONATED
 from metaid.fragtree.tables import FormulaCounts, ScoringTables
 from metaid.jit import jit
 
@@ -53,7 +53,7 @@ class _Matches:
     stop: Array
 
     @classmethod
-    def of(cls, table: FormulaCounts, mass: Array, tolerance_da: Array) -> "_Matches":
+    def of(cls, table: FormulaCounts, mass: Array, tolerance_da: Array) -> _Matches:
         return cls(
             table, table.masses.searchsorted(mass - tolerance_da), table.masses.searchsorted(mass + tolerance_da)
         )
@@ -125,7 +125,7 @@ def _assess(query: Query, found: list[Array], prior: FormulaPrior) -> Candidates
     for adduct, keys in zip(query.adducts, found, strict=True):
         ions.append(adduct.multiplier * keys + pack(adduct.vector))
         odds = _STATED_ADDUCT * (adduct == query.stated_adduct and adduct in OFTEN_ASSUMED)
-        given.append(np.full(len(keys), odds + _UNUSUAL_ADDUCT * (adduct not in ADDUCT_SHARES)))
+        given.append(np.full(len(keys), odds + _UNUSUAL_ADDUCT * (adduct not in query.shares)))
         for key in stated_keys(query, adduct):
             given[-1][keys == key] += _STATED_FORMULA
     molecule, ion = np.concatenate(found), np.concatenate(ions)
@@ -143,7 +143,7 @@ def _assess(query: Query, found: list[Array], prior: FormulaPrior) -> Candidates
 
 def _prior_odds(query: Query, candidates: Candidates) -> Array:
     """All that is known of a candidate before its fragments are looked at."""
-    shares = np.log([ADDUCT_SHARES.get(adduct, 1.0) for adduct in query.adducts])
+    shares = np.log([query.shares.get(adduct, 1.0) for adduct in query.adducts])
     known = _KNOWN * (candidates.prior[:, 3] > 0)
     misfit = 2.5 * np.log1p((candidates.error_da / query.precursor_sd_da) ** 2 / 4)
     return (

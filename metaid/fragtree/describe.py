@@ -19,13 +19,13 @@ from metaid.fragtree.graph import misfit
 from metaid.fragtree.keys import UNITS, contains, count_of, half_bonds, look_up, mass_of, masses_of, pack, unpack
 from metaid.fragtree.prior import FormulaPrior
 from metaid.fragtree.query import Query
-from metaid.fragtree.settings import ADDUCT_SHARES
 from metaid.fragtree.tables import ScoringTables
 from metaid.jit import jit
 
 KNOWN_COLUMNS = slice(0, 2)  # of the whole: those that say whether the formula itself is a known one
 _VERTEX_COLUMNS = 32
 _WORST_SD_PPM = 5.0
+_UNTAUGHT_SHARE = 0.1  # stands in for the share of an adduct that the model was not taught
 
 
 def _steps(*formulas: str) -> Array:
@@ -65,7 +65,9 @@ def describe(
         *_describe_molecules(candidates, prior),
         *_describe_precursor(query, candidates, drift),
         *_describe_trees(query, candidates, forest),
-        *np.array([_describe_adduct(adduct) for adduct in query.adducts])[candidates.adduct].T,
+        *np.array([_describe_adduct(adduct, query.shares.get(adduct, _UNTAUGHT_SHARE)) for adduct in query.adducts])[
+            candidates.adduct
+        ].T,
     ]
     whole = np.empty((len(candidates), len(columns)), np.float32)
     for place, column in enumerate(columns):
@@ -147,12 +149,12 @@ def _describe_trees(query: Query, candidates: Candidates, forest: Forest) -> lis
 
 
 @cache
-def _describe_adduct(adduct: Adduct) -> tuple[float, ...]:
+def _describe_adduct(adduct: Adduct, share: float) -> tuple[float, ...]:
     """Any adduct, as a mixture of those that the ranker was taught."""
     change = adduct.vector
     metal, halide = change[NA] + change[K] > 0, change[CL] + change[BR] > 0
     kinds = metal, change[K] > 0, change[N] > 0, change[O] < 0, not change.any(), halide, change[C] > 0, change[C] > 1
-    return (*map(float, kinds), math.log(ADDUCT_SHARES.get(adduct, 0.1)))
+    return (*map(float, kinds), math.log(share))
 
 
 @jit

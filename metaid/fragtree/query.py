@@ -1,6 +1,7 @@
 """One feature made ready for the search: its clean peaks, and what its metadata allow or suggest."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,13 +48,16 @@ class Query:
     window_da: float
     pattern: Pattern | None
     adducts: tuple[Adduct, ...]
+    shares: Mapping[Adduct, float]  # of the adducts that the model was taught
     stated_adduct: Adduct | None
     stated_formula: int  # a key, or 0
     formula_binds: bool
     names_cations: bool  # whether an even-electron ion is written as [M]+, rather than as [M+H]+ of one H less
 
 
-def prepare_queries(features: Features, row: int, settings: SearchSettings, accuracy: Accuracy) -> list[Query]:
+def prepare_queries(
+    features: Features, row: int, settings: SearchSettings, accuracy: Accuracy, shares: Mapping[Adduct, float]
+) -> list[Query]:
     """One query for each polarity that the feature may have. Raises `Unfit`."""
     mz, intensity, stated_mz = features.mz[row], features.intensity[row], float(features.precursor_mz[row])
     stated = read_adduct(features.adduct[row])
@@ -67,11 +71,13 @@ def prepare_queries(features: Features, row: int, settings: SearchSettings, accu
     polarity = stated.polarity if stated else int(features.polarity[row])
     queries = []
     for sign in (polarity,) if polarity else (1, -1):
-        if adducts := _list_adducts(stated, sign, settings):
+        if adducts := _list_adducts(stated, sign, settings.adducts or tuple(shares), settings.trust_input):
             names_cations = CATION in adducts and PROTONATED not in adducts
             adducts += tuple(even for odd, even in _EVEN_READINGS.items() if odd in adducts and even not in adducts)
             peaks = clean_peaks(mz, intensity, stated_mz, sign, accuracy)
-            queries.append(Query(peaks, accuracy, *precursor, pattern, adducts, stated, formula, binds, names_cations))
+            queries.append(
+                Query(peaks, accuracy, *precursor, pattern, adducts, shares, stated, formula, binds, names_cations)
+            )
     if not queries:
         raise Unfit("no_adduct", f"--adducts names no {POLARITY_NAMES[polarity]} adduct.")
     return queries
@@ -134,9 +140,9 @@ def _stated_formula(text: str, binds: bool) -> int:
     return int(pack(vector)) if text else 0
 
 
-def _list_adducts(stated: Adduct | None, polarity: int, settings: SearchSettings) -> tuple[Adduct, ...]:
+def _list_adducts(stated: Adduct | None, polarity: int, tried: tuple[Adduct, ...], trust: bool) -> tuple[Adduct, ...]:
     """A stated adduct binds, unless it is one that exporters fill in by default."""
-    if stated and (settings.trust_input or stated not in OFTEN_ASSUMED):
+    if stated and (trust or stated not in OFTEN_ASSUMED):
         return (stated,)
-    listed = tuple(adduct for adduct in settings.adducts if adduct.polarity == polarity)
+    listed = tuple(adduct for adduct in tried if adduct.polarity == polarity)
     return listed if stated is None or stated in listed else (stated, *listed)

@@ -75,7 +75,7 @@ def answer_feature(
     features: Features, row: int, model: TreeModel, settings: SearchSettings, accuracy: Accuracy
 ) -> Answer:
     """Raises `Unfit`. A feature of unknown polarity takes the one under which its trees are better."""
-    queries = prepare_queries(features, row, settings, accuracy)
+    queries = prepare_queries(features, row, settings, accuracy, model.shares)
     listed = [(query, list_candidates(query, model.tables, model.prior, settings.limits)) for query in queries]
     answers = [_rank(query, candidates, model) for query, candidates in listed if len(candidates)]
     if answers:

@@ -15,7 +15,7 @@ MAX_MZ = 1500.0
 PROTONATED, DEPROTONATED = parse_adduct("[M+H]+"), parse_adduct("[M-H]-")
 CATION, ANION = parse_adduct("[M]+"), parse_adduct("[M]-")
 OFTEN_ASSUMED = PROTONATED, DEPROTONATED  # exporters fill these in where they know no better
-# The adducts that are searched, and the share of its polarity's features that the ranker is taught to expect of each.
+# The adducts that a new model is taught, each with its share of its polarity's features. A model keeps its own copy.
 ADDUCT_SHARES = {
     parse_adduct(name): share
     for name, share in {
@@ -40,14 +40,14 @@ _SEPARATORS = re.compile(r"[,;\s]+")
 @dataclass(frozen=True)
 class SearchSettings:
     trust_input: bool = False
-    adducts: tuple[Adduct, ...] = tuple(ADDUCT_SHARES)
+    adducts: tuple[Adduct, ...] = ()  # none means those that the model was taught
     limits: tuple[int, ...] = _NO_LIMITS  # the most atoms of each element in a molecule
 
     @classmethod
     def parse(cls, trust_input: bool, adducts: str | Iterable[str] | None, elements: str | None) -> Self:
         """From the text of `--adducts` and `--elements`. Raises `InputError`."""
         listed = _parse_adducts(adducts if isinstance(adducts, str) else ",".join(adducts or ()))
-        return cls(trust_input, listed or tuple(ADDUCT_SHARES), _parse_elements(elements) if elements else _NO_LIMITS)
+        return cls(trust_input, listed, _parse_elements(elements) if elements else _NO_LIMITS)
 
 
 def find_fault(adduct: Adduct) -> str:

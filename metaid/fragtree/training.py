@@ -20,7 +20,7 @@ from metaid.fragtree.prior import FormulaPrior, known_keys
 from metaid.fragtree.query import Unfit, prepare_queries
 from metaid.fragtree.reference import References
 from metaid.fragtree.search import grow_trees
-from metaid.fragtree.settings import SearchSettings
+from metaid.fragtree.settings import ADDUCT_SHARES, SearchSettings
 from metaid.fragtree.simulate import simulate_queries
 from metaid.fragtree.tables import FormulaCounts, ScoringTables
 from metaid.parallel import map_threads, progress
@@ -68,7 +68,7 @@ def make_examples(references: References, prior: FormulaPrior, jobs: int | None)
 
     def make_example(row: int, tables: ScoringTables, prior: FormulaPrior, thinned: FormulaPrior) -> Example | None:
         try:
-            (query,) = prepare_queries(queries, row, settings, accuracies[row])
+            (query,) = prepare_queries(queries, row, settings, accuracies[row], ADDUCT_SHARES)
         except Unfit:
             return None
         candidates = list_candidates(query, tables, thinned, settings.limits)

@@ -34,7 +34,7 @@ class Landmarks:
     method: str = KERNEL_METHOD
 
     @classmethod
-    def of(cls, terms: tuple[str, ...], profiles: Profiles) -> "Landmarks":
+    def of(cls, terms: tuple[str, ...], profiles: Profiles) -> Landmarks:
         parts = [_scales(profiles.take(rows), _names(terms)) for rows in blocks(len(profiles), 4 * _CACHED_ROWS)]
         return cls(terms, profiles, np.concatenate(parts))
 
@@ -54,7 +54,7 @@ class Mixture:
     squared_share: float = 2 / 3  # the sum is blended with its square, which brings in every product of two terms
 
     @classmethod
-    def of(cls, weights: Array, means: Array, own_values: Array) -> "Mixture":
+    def of(cls, weights: Array, means: Array, own_values: Array) -> Mixture:
         """From the landmarks' `means` and `own_values`, both (landmarks, terms)."""
         scales = centred_scales(own_values, means, means.mean(axis=0))
         weights, means, scales = (np.ascontiguousarray(array.T, np.float32) for array in (weights, means, scales))

@@ -27,7 +27,7 @@ class Folds:
     hidden: Array  # those, and one spectrum each of some structures that stay in training
 
     @classmethod
-    def of(cls, skeletons: Array, count: int = FOLDS) -> "Folds":
+    def of(cls, skeletons: Array, count: int = FOLDS) -> Folds:
         """The first `count`, from each spectrum's skeleton. Of a remeasured structure, the last spectrum is hidden."""
         distinct, from_end, structure, counts = np.unique(skeletons[::-1], True, True, True)
         fold = np.argsort(np.argsort([zlib.crc32(key) for key in distinct], kind="stable")) % FOLDS

@@ -27,7 +27,7 @@ class Times(Table):
     rt_s: Array
 
     @classmethod
-    def of(cls, inchikeys: Array, chromatography: Array, rt_s: Array) -> "Times":
+    def of(cls, inchikeys: Array, chromatography: Array, rt_s: Array) -> Times:
         """From records, of which many may repeat a compound and method."""
         blocks = inchikeys.astype("U14").astype(object)
         first, medians = group_medians(chromatography + blocks, rt_s)

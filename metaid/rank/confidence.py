@@ -40,7 +40,7 @@ class Confidence:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early is meant
             network.fit(rows, is_listed)
         shapes, *shape_scale = _standardised(descriptions[is_listed, :_OF_SHAPE])
-        first = LogisticRegression(C=0.1, max_iter=1000).fit(shapes, is_first[is_listed])
+        first = LogisticRegression(alpha=10.0, max_iter=1000).fit(shapes, is_first[is_listed])
         return cls(
             _on_raw_rows(network.coefs_[0], network.intercepts_[0], *scale),
             np.vstack([network.intercepts_[1], network.coefs_[1]]),

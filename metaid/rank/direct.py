@@ -30,7 +30,7 @@ class Matches(Table):
     rt_s: Array  # of all that compound's records with this precursor, the time nearest to the feature's
 
     @classmethod
-    def empty(cls, count: int) -> "Matches":
+    def empty(cls, count: int) -> Matches:
         blank, unknown, none = texts([""] * count), np.full(count, np.nan), np.zeros(count, np.int64)
         return cls(none, blank, blank, blank, unknown.astype(np.float32), none, unknown)
 
@@ -39,7 +39,7 @@ class Matches(Table):
         ratios = np.interp(self.cosine, _COSINES, _LOG_RATIOS)
         return _OWN_LIBRARY * np.where(ratios > 0, ratios * np.interp(self.peaks, _PEAKS, _FACTORS), ratios)
 
-    def best(self, count: int) -> "Matches":
+    def best(self, count: int) -> Matches:
         """A row for each of `count` features: its best that `is_match`, or an empty one."""
         found = self.take(is_match(self.cosine, self.peaks))
         found = found.take(best_of_each(found.cosine, found.feature))

@@ -86,7 +86,7 @@ class Retention:
             if is_foreign:
                 self.foreign.append(number)
             elif len(standards):
-                self.spans_s[number] = max(np.ptp(times), 20 * tolerance_s)
+                self.spans_s[number] = max(float(np.ptp(times)), 20 * tolerance_s)
             if gradient := Gradient.fit(
                 np.concatenate([seen.clues.retention[anchors], own.retention]),
                 np.r_[rt_s[anchors], own.rt_s],

@@ -26,7 +26,7 @@ class Prior:
     usual: Array  # the weights where a run is too small to say otherwise
     spread: Array  # the standard deviation of their variation between runs; 0 holds a weight fixed
 
-    def with_context(self) -> "Prior":
+    def with_context(self) -> Prior:
         return Prior(np.r_[self.usual, _USUAL_OF_CONTEXT], np.r_[self.spread, _SPREAD_OF_CONTEXT])
 
     def fit_to_run(self, spectrum_scores: Ragged, traits: Array) -> Array:

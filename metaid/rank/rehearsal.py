@@ -39,7 +39,7 @@ class Trial:
     seen: bool  # whether other spectra of the compound were trained on
     half: int  # 0 or 1, by structure
 
-    def keeping(self, rows: Array) -> "Trial":
+    def keeping(self, rows: Array) -> Trial:
         return Trial(self.evidence[rows], self.is_truth[rows], self.is_generated[rows], self.seen, self.half)
 
 

@@ -32,7 +32,7 @@ class _Surveys:
     scan: Array
 
     @classmethod
-    def of(cls, scans: list[Scan]) -> "_Surveys":
+    def of(cls, scans: list[Scan]) -> _Surveys:
         scans = sorted(scans, key=lambda scan: scan.rt_s)
         peaks = [scan.peaks for scan in scans]
         pooled = np.concatenate([np.zeros((0, 2), np.float32), *peaks])

@@ -1,13 +1,15 @@
 """Write what a stage file holds in a format that other programs read."""
 
-import sys
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
 from metaid.columns import Array
+from metaid.environment import utf8_stdout
 from metaid.errors import InputError
+from metaid.formats import signatures
 from metaid.formats.delimited import write_rows
 from metaid.formats.feature_table import FeatureTable, join_features, read_feature_table
 from metaid.formats.values import one_line
@@ -22,9 +24,10 @@ from metaid.report.trees import sheet_svg
 from metaid.results import Result, Tree
 from metaid.stages.tables import best_hits, read_columns, read_table
 from metaid.store import hdf5
-from metaid.store.atomic import atomic_path, refuse_overwrite
+from metaid.store.atomic import refuse_overwrite
+from metaid.store.ownership import check_own, create_text
 from metaid.store.results import read_results
-from metaid.store.stage import open_stage, read_recipe
+from metaid.store.stage import Source, open_stage, read_recipe
 
 _WITH_TREES = ("trees", "predictions", "ranks")
 _NO_SPECTRUM = "no_spectrum"
@@ -53,6 +56,7 @@ class _Request:
 class _Format:
     write: Callable[[TextIO, _Request], None]
     options: tuple[str, ...]  # the fields of a request that it heeds
+    signature: re.Pattern[str]
 
 
 def export(
@@ -64,11 +68,13 @@ def export(
     ids: Sequence[str] = (),
     top: int | None = None,
     min_confidence: float = 0.0,
+    force: bool = False,
 ) -> None:
     """Write a stage file in the format that the output's suffix names; `-` is TSV on stdout.
 
     `table` picks another than the file's main one. `features` is a feature table to add the best hits to. `ids`
     selects features, `top` limits each one's hits or trees (0 keeps all), and `min_confidence` drops weaker hits.
+    Without `force`, only an earlier export in this format is replaced.
     """
     request = _Request(stage, table, features, ids, top, min_confidence)
     suffix = ".tsv" if str(output) == "-" else output.suffix.lower()
@@ -76,11 +82,12 @@ def export(
         raise InputError(f"{output}: the suffix picks the format, and must be one of {', '.join(_FORMATS)}.")
     _check_options(request, suffix)
     if str(output) == "-":
-        _FORMATS[suffix].write(sys.stdout, request)
+        _FORMATS[suffix].write(utf8_stdout(), request)
         return
     refuse_overwrite(output, [stage, *([features] if features else [])])
-    _spare_spectra(stage, output)
-    with atomic_path(output) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+    _spare_sources(stage, output)
+    check_own(output, _FORMATS[suffix].signature, force)
+    with create_text(output) as stream:
         _FORMATS[suffix].write(stream, request)
 
 
@@ -98,13 +105,16 @@ def _check_options(request: _Request, suffix: str) -> None:
         raise InputError("--top must be 0 or more, and --min-confidence between 0 and 1.")
 
 
-def _spare_spectra(stage: Path, output: Path) -> None:
-    """Annotated spectra must not replace the measured ones, which hold more than a stage file keeps."""
-    if output.exists() and output.suffix.lower() in (".mgf", ".msp"):
+def _spare_sources(stage: Path, output: Path) -> None:
+    """An export never replaces a file that the stage file was made from, which holds more than a stage file keeps."""
+    if not output.is_file():
+        return
+    is_source = Source.of("", output).digest in {source.digest for source in read_recipe(stage).sources}
+    if output.suffix.lower() in (".mgf", ".msp"):  # later stages know their spectra by name alone
         with open_stage(stage, *_WITH_TREES) as file:
-            sources = set(hdf5.read_column(file, "features/source"))
-        if output.name in {Path(source).name for source in sources}:
-            raise InputError(f"{output} has the name of the spectra behind {stage}. Give another name with -o.")
+            is_source |= output.name in {Path(name).name for name in set(hdf5.read_column(file, "features/source"))}
+    if is_source:
+        raise InputError(f"{output} is a file that {stage} was made from, or has its name. Give another name with -o.")
 
 
 def _read(request: _Request, kinds: Sequence[str], top: int) -> Iterator[Result]:
@@ -192,18 +202,26 @@ def _write_network(stream: TextIO, request: _Request) -> None:
     write_graphml(stream, _OF_NODES, _OF_EDGES, nodes, edges)
 
 
-_TSV = _Format(lambda stream, request: _write_table(stream, request, "\t"), ("table",))
+_TSV = _Format(lambda stream, request: _write_table(stream, request, "\t"), ("table",), signatures.TABLE)
 _FORMATS = {
     ".tsv": _TSV,
     ".txt": _TSV,
-    ".csv": _Format(lambda stream, request: _write_table(stream, request, ","), ("table",)),
-    ".mztab": _Format(_write_mztab, ("features", "top", "min_confidence")),
+    ".csv": _Format(lambda stream, request: _write_table(stream, request, ","), ("table",), signatures.TABLE),
+    ".mztab": _Format(_write_mztab, ("features", "top", "min_confidence"), signatures.MZTAB),
     ".sdf": _Format(
-        lambda out, request: write_sdf(out, _read(request, ["ranks"], 1)), ("ids", "top", "min_confidence")
+        lambda out, request: write_sdf(out, _read(request, ["ranks"], 1)),
+        ("ids", "top", "min_confidence"),
+        signatures.SDF,
     ),
-    ".mgf": _Format(lambda out, request: write_mgf(out, _read(request, _WITH_TREES, 1)), ("ids", "min_confidence")),
-    ".msp": _Format(lambda out, request: write_msp(out, _read(request, _WITH_TREES, 1)), ("ids", "min_confidence")),
-    ".json": _Format(lambda out, request: write_trees(out, _ranked_trees(request)), ("ids", "top")),
-    ".graphml": _Format(_write_network, ()),
-    ".svg": _Format(_write_svg, ("ids", "top")),
+    ".mgf": _Format(
+        lambda out, request: write_mgf(out, _read(request, _WITH_TREES, 1)), ("ids", "min_confidence"), signatures.MGF
+    ),
+    ".msp": _Format(
+        lambda out, request: write_msp(out, _read(request, _WITH_TREES, 1)), ("ids", "min_confidence"), signatures.MSP
+    ),
+    ".json": _Format(
+        lambda out, request: write_trees(out, _ranked_trees(request)), ("ids", "top"), signatures.TREES_JSON
+    ),
+    ".graphml": _Format(_write_network, (), signatures.GRAPHML),
+    ".svg": _Format(_write_svg, ("ids", "top"), signatures.TREES_SVG),
 }

@@ -4,18 +4,19 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 import h5py
 
-from metaid.chem.structure import STANDARDISER
+from metaid.chem import STANDARDISER
 from metaid.columns import Array, Table
 from metaid.errors import InputError
 from metaid.features import OK
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER, probe
 from metaid.fingerprints.vocabulary import list_substructures
-from metaid.parallel import batches, map_processes, progress
+from metaid.parallel import map_processes, progress
 from metaid.properties.classes import DEFINITIONS, classify
 from metaid.properties.retention import Times
 from metaid.shard import WHOLE, Shard, owns
@@ -73,7 +74,7 @@ def _fingerprint_library(library: Path, output: Path, shard: Shard, jobs: int | 
     if is_current(output, recipe, force):
         return
     own = [text for number, text in enumerate(smiles) if owns(shard, number)]
-    parts = progress(map_processes(_describe, batches(own, 250), jobs), "Fingerprints")
+    parts = progress(map_processes(_describe, batched(own, 250, strict=False), jobs), "Fingerprints")
     described = _Described.concatenate([_describe([]), *parts])
     with create_stage(output, recipe) as file:
         hdf5.write(file, "times", Times.of(*(column[(status == OK) & (timed[-1] > 0)] for column in timed)))
@@ -95,6 +96,6 @@ def _write_whole(described: _Described, file: h5py.File) -> None:
     log.info("Found %s substructure bits in %s structures.", f"{len(vocabulary):,}", f"{len(structures):,}")
 
 
-def _describe(smiles: list[str]) -> _Described:
+def _describe(smiles: Sequence[str]) -> _Described:
     structures = tabulate(smiles)[0].described()
     return _Described(structures, classify(list(structures.smiles)))

@@ -69,7 +69,7 @@ def compute_trees(
     parameters = {
         "scoring": SCORING,
         "trust_input": trust_input,
-        "adducts": [adduct.name for adduct in settings.adducts],
+        "adducts": [adduct.name for adduct in settings.adducts or tree_model.shares],
         "ppm": ppm,
         "elements": elements,
     }

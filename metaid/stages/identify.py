@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from metaid import data
 from metaid.errors import InputError
+from metaid.formats import signatures
 from metaid.rank.settings import Evidence, RankSettings
 from metaid.shard import WHOLE, Shard
 from metaid.stages.export import export
@@ -18,13 +20,14 @@ from metaid.stages.report import warn_if_outdated, write_report
 from metaid.stages.summary import summarise
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
+from metaid.store.ownership import check_own, claim_folder
 from metaid.store.provenance import model_source
-from metaid.store.stage import copy_stage, is_stage_file, open_stage, read_recipe
+from metaid.store.stage import check_replaceable, copy_stage, is_stage_file, open_stage, read_recipe
 
 log = logging.getLogger(__name__)
 
-STAGE_FILES = ("spectra.h5", "trees.h5", "predictions.h5", "ranks.h5")
-TABLES = ("features", "candidates")
+STAGE_FILES = {"spectra.h5": "spectra", "trees.h5": "trees", "predictions.h5": "predictions", "ranks.h5": "ranks"}
+TABLES = {"features": signatures.FEATURES, "candidates": signatures.CANDIDATES}
 
 
 def identify(
@@ -60,48 +63,43 @@ def identify(
         if not path.exists():
             raise InputError(f"{path} does not exist.")
     model_source(model)
-    if len(inputs) == 1 and is_stage_file(inputs[0]) and not polarity:
-        copy_stage(inputs[0], spectra, "spectra", force)
-    else:
-        parse_spectra(inputs, spectra, polarity=polarity, jobs=jobs, force=force)
-    for name in structure_files:
-        ensure_database(name, jobs)  # so that a mistake in one shows before the long stages
-    compute_trees(
-        spectra,
-        trees,
-        model=model,
-        trust_input=trust_input,
-        adducts=adducts,
-        ppm=ppm,
-        elements=elements,
-        shard=shard,
-        jobs=jobs,
-        force=force,
-    )
-    predict_from_trees(trees, predictions, jobs=jobs, force=force)
-    rank_candidates(
-        predictions,
-        ranks,
-        databases=databases,
-        candidates=candidates,
-        top=top,
-        score=score,
-        min_confidence=min_confidence,
-        evidence=evidence,
-        jobs=jobs,
-        force=force,
-    )
-    write_results(output, report=report and shard == WHOLE, jobs=jobs, force=force)
+    report = report and shard == WHOLE
+    search: dict[str, Any] = {"trust_input": trust_input, "adducts": adducts, "ppm": ppm, "elements": elements}
+    ranking: dict[str, Any] = {"databases": databases, "candidates": candidates, "top": top, "score": score}
+    ranking |= {"min_confidence": min_confidence, "evidence": evidence}
+    common: dict[str, Any] = {"model": model, "jobs": jobs, "force": force}
+    with claim_folder(output, [path.resolve() for path in inputs], str(model), polarity, search, ranking, shard):
+        check_results(output, shard, report=report, force=force)
+        if len(inputs) == 1 and is_stage_file(inputs[0]) and not polarity:
+            copy_stage(inputs[0], spectra, "spectra", force)
+        else:
+            parse_spectra(inputs, spectra, polarity=polarity, jobs=jobs, force=force)
+        for name in structure_files:
+            ensure_database(name, jobs)  # so that a mistake in one shows before the long stages
+        compute_trees(spectra, trees, shard=shard, **common | search)
+        predict_from_trees(trees, predictions, **common)
+        rank_candidates(predictions, ranks, **common | ranking)
+        write_results(output, report=report, **common)
 
 
-def write_results(folder: Path, *, report: bool, jobs: int | None, force: bool) -> None:
+def check_results(folder: Path, shard: Shard, *, report: bool, force: bool) -> None:
+    """Refuse a folder in which any file would be lost, before the first one is written."""
+    for name, kind in STAGE_FILES.items():
+        check_replaceable(folder / name, kind, WHOLE if kind == "spectra" else shard, force)
+    for table, signature in TABLES.items():
+        check_own(folder / f"{table}.tsv", signature, force)
+    if report:
+        check_own(folder / "report.html", signatures.HITS_PAGE, force)
+
+
+def write_results(folder: Path, *, report: bool, model: str | Path | None, jobs: int | None, force: bool) -> None:
     """The tables, the report and the summary of a folder that has its ranks."""
-    ranks, tables = folder / STAGE_FILES[-1], {table: folder / f"{table}.tsv" for table in TABLES}
+    ranks, tables = folder / "ranks.h5", {table: folder / f"{table}.tsv" for table in TABLES}
     for table, path in tables.items():
-        export(ranks, path, table=table)
+        export(ranks, path, table=table, force=force)
     page = folder / "report.html"
     if report:
-        write_report(ranks, page, jobs=jobs, force=force)
+        write_report(ranks, page, model=model, jobs=jobs, force=force)
     else:
         warn_if_outdated(ranks, page)
     log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, [*[page] * report, *tables.values()])))

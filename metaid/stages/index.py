@@ -7,21 +7,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from metaid import data
-from metaid.chem.structure import STANDARDISER
+from metaid.chem import STANDARDISER
 from metaid.columns import Array, Table, blocks, texts
 from metaid.errors import InputError
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER
 from metaid.folders import cache_folder
 from metaid.formats.structures import StructureRecord, read_structures
-from metaid.parallel import batches, map_processes, progress
+from metaid.parallel import map_processes, progress
 from metaid.shard import WHOLE, Shard, owns
 from metaid.store import hdf5
 from metaid.store.checkpoints import checkpoints
@@ -119,11 +119,13 @@ def _index(inputs: Sequence[Path], output: Path, recipe: Recipe, jobs: int | Non
     """Each piece of the input becomes a small sorted database, and those are merged."""
     write = partial(_write_piece, recipe.parameters["compact"], jobs)
     with checkpoints(output, recipe, force) as saved:
-        pieces = enumerate(progress(batches(_own_records(inputs, recipe.shard), _PIECE_RECORDS), "Structures"))
+        pieces = enumerate(
+            progress(batched(_own_records(inputs, recipe.shard), _PIECE_RECORDS, strict=False), "Structures")
+        )
         parts = [saved.file(str(number), partial(write, records)) for number, records in pieces]
         parts = parts or [saved.file("empty", partial(write, []))]
         while len(parts) > _MOST_OPEN_FILES:
-            groups = enumerate(batches(parts, _MOST_OPEN_FILES))
+            groups = enumerate(batched(parts, _MOST_OPEN_FILES, strict=False))
             parts = [saved.file(f"{len(parts)}-{number}", partial(_join, group)) for number, group in groups]
         with create_stage(output, recipe) as target:
             join_databases(parts, target)
@@ -134,9 +136,11 @@ def _own_records(inputs: Sequence[Path], shard: Shard) -> Iterator[tuple[str, St
     return (record for number, record in enumerate(records) if owns(shard, number))
 
 
-def _write_piece(compact: bool, jobs: int | None, records: list[tuple[str, StructureRecord]], file: h5py.File) -> None:
+def _write_piece(
+    compact: bool, jobs: int | None, records: Sequence[tuple[str, StructureRecord]], file: h5py.File
+) -> None:
     notations = list(dict.fromkeys(record.notation for _, record in records))
-    results = list(map_processes(tabulate, batches(notations, _BATCH_RECORDS), jobs)) or [tabulate([])]
+    results = list(map_processes(tabulate, batched(notations, _BATCH_RECORDS, strict=False), jobs)) or [tabulate([])]
     refusals = dict(zip(notations, chain.from_iterable(refused for _, refused in results), strict=True))
     rows = {notation: row for row, notation in enumerate(n for n in notations if not refusals[n])}
     usable, lines, refused = [], [], []

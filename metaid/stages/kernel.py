@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
@@ -21,12 +21,12 @@ from metaid.kernels.terms import KernelRows, Landmarks, Mixture
 from metaid.parallel import map_threads, progress
 from metaid.shard import WHOLE, Shard, owns
 from metaid.store import hdf5
+from metaid.store.disk import raise_if_failed
 from metaid.store.provenance import find_model, model_source
 from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe, require_method
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 QUERY_ROWS = 256
 
@@ -56,7 +56,9 @@ def compute_kernels(
         _against_model(trees, output, model, shard, jobs, force)
 
 
-def query_rows(model: Path, use: Callable[[Array], Result], jobs: int | None) -> Callable[[Block], Iterator[Result]]:
+def query_rows[Result](
+    model: Path, use: Callable[[Array], Result], jobs: int | None
+) -> Callable[[Block], Iterator[Result]]:
     """A function that applies `use` to the kernel rows of a block's hypotheses, a few at a time, in order."""
     with open_stage(model, "model") as file:
         require_method(model, file["landmarks"], "method", KERNEL_METHOD)
@@ -145,6 +147,7 @@ def _all_against_all(
         results = map_threads(partial(compute_strip, KernelRows(landmarks), profiles), strips, jobs)
         for rows, result in zip(strips, progress(results, "Kernels", len(strips)), strict=True):
             dataset[rows, :, : rows.stop], means[rows] = result
+            raise_if_failed(target)
         hdf5.write(target, "means", means)
     among = f"{count:,} landmarks among " * (count < len(order))
     log.info("Computed %d kernels on %s%s spectra.", len(terms), among, f"{len(order):,}")

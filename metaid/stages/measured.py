@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from metaid.columns import Array
 from metaid.errors import InputError
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.formats.measurements import Measurement
-from metaid.parallel import batches, map_processes
+from metaid.parallel import map_processes
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def identify_measured(
     if not measurements:
         raise InputError(f"{path} has no usable measurement.")
     notations = list(dict.fromkeys(measurement.notation for measurement in measurements))
-    tables, refusals = zip(*map_processes(tabulate, batches(notations, 500), jobs), strict=True)
+    tables, refusals = zip(*map_processes(tabulate, batched(notations, 500, strict=False), jobs), strict=True)
     refused = dict(zip(notations, (refusal for some in refusals for refusal in some), strict=True))
     found = Structures.concatenate(tables)
     if lost := [(measurement.line, why[1]) for measurement in measurements if (why := refused[measurement.notation])]:

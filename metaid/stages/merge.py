@@ -9,12 +9,13 @@ import h5py
 
 from metaid.errors import InputError
 from metaid.stages.fingerprint import join_fingerprints
-from metaid.stages.identify import STAGE_FILES, write_results
+from metaid.stages.identify import STAGE_FILES, check_results, write_results
 from metaid.stages.index import join_databases
 from metaid.stages.kernel import join_reference_kernels
 from metaid.stages.rank_finish import finish_ranks
 from metaid.stages.train import join_model
 from metaid.store.atomic import refuse_overwrite
+from metaid.store.ownership import claim_folder
 from metaid.store.queries import join_rows
 from metaid.store.stage import KINDS, WHOLE, Recipe, copy_stage, create_stage, is_current, read_recipe
 
@@ -31,7 +32,13 @@ _NAMED_AT_MOST = 20
 
 
 def merge_shards(
-    shards: Sequence[Path], output: Path, *, report: bool = True, jobs: int | None = None, force: bool = False
+    shards: Sequence[Path],
+    output: Path,
+    *,
+    report: bool = True,
+    model: str | Path | None = None,
+    jobs: int | None = None,
+    force: bool = False,
 ) -> None:
     """Merge all the shards of one run, in any order: stage files into a file, or result folders into a folder."""
     refuse_overwrite(output, shards)
@@ -40,12 +47,14 @@ def merge_shards(
         return
     if unfinished := [shard for shard in shards if not (shard / "ranks.h5").is_file()]:
         raise InputError(f"{unfinished[0]} is not a finished results folder: it has no ranks.h5. Rerun its job.")
-    _check([shard / "ranks.h5" for shard in shards])
+    _, recipe = _check([shard / "ranks.h5" for shard in shards])
     spectra, *others = STAGE_FILES
-    copy_stage(shards[0] / spectra, output / spectra, "spectra", force)
-    for name in others:
-        _merge_files([shard / name for shard in shards], output / name, jobs, force)
-    write_results(output, report=report, jobs=jobs, force=force)
+    with claim_folder(output, recipe.digest):
+        check_results(output, WHOLE, report=report, force=force)
+        copy_stage(shards[0] / spectra, output / spectra, "spectra", force)
+        for name in others:
+            _merge_files([shard / name for shard in shards], output / name, jobs, force)
+        write_results(output, report=report, model=model, jobs=jobs, force=force)
 
 
 def _merge_files(shards: Sequence[Path], output: Path, jobs: int | None, force: bool) -> None:

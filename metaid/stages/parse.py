@@ -16,7 +16,8 @@ from typing import IO
 import h5py
 import numpy as np
 
-from metaid.chem.structure import STANDARDISER, skeleton
+from metaid.chem import STANDARDISER
+from metaid.chem.structure import skeleton
 from metaid.errors import InputError
 from metaid.features import OK, POLARITY_NAMES, Features
 from metaid.formats.spectra import name_inputs, read_inputs
@@ -27,6 +28,7 @@ from metaid.stages import parse_labels
 from metaid.stages.parse_labels import EXCLUDED, Notations
 from metaid.stages.parse_survey import Survey
 from metaid.store import hdf5
+from metaid.store.atomic import naming_full_disk
 from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file
 
 log = logging.getLogger(__name__)
@@ -69,7 +71,7 @@ def parse_spectra(
         return
     excluded = parse_labels.read_exclusions(exclude, jobs)
     output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=output.parent) as spool, ExitStack() as stack:
+    with naming_full_disk(output), tempfile.TemporaryFile(dir=output.parent) as spool, ExitStack() as stack:
         survey, notations = _spool(named, spool)
         survey.settle(_SIGNS[polarity])
         labels = parse_labels.standardise_all(notations, jobs)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from metaid.columns import Array, texts
 from metaid.errors import InputError
 from metaid.features import OK, Features
 from metaid.formats.structures import INCHIKEY, read_structures
-from metaid.parallel import batches, map_processes, progress
+from metaid.parallel import map_processes, progress
 from metaid.spectra.scans import Scans
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ Notations = tuple[str, str]  # a record's SMILES and InChI, either of which may 
 
 def standardise_all(notations: Iterable[Notations], jobs: int | None) -> dict[Notations, Label]:
     distinct = list(dict.fromkeys(notations))
-    parts = list(batches(distinct, _BATCH))
+    parts = list(batched(distinct, _BATCH, strict=False))
     done = progress(map_processes(_standardise_batch, parts, jobs), "structures", len(parts))
     return dict(zip(distinct, (label for part in done for label in part), strict=True))
 
@@ -101,7 +102,7 @@ def as_queries(features: Features, rows: Array, known: set[tuple[str, str]]) -> 
     return replace(queries, formula=texts([""] * len(queries)))
 
 
-def _standardise_batch(batch: list[Notations]) -> list[Label]:
+def _standardise_batch(batch: Sequence[Notations]) -> list[Label]:
     return [_standardise_either(notations) for notations in batch]
 
 

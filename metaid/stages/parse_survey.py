@@ -106,7 +106,7 @@ class Survey:
         features.status[unknown] = "no_polarity"
         features.reason[unknown] = "Neither its file nor its fragments tell its polarity: give --polarity."
 
-    def make_namer(self) -> "Namer":
+    def make_namer(self) -> Namer:
         ids, self._ids = np.concatenate(self._ids), []
         return Namer(ids)
 

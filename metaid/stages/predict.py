@@ -57,9 +57,9 @@ def predict_substructures(
     log.info(_DONE)
 
 
-def predict_from_trees(trees: Path, output: Path, *, jobs: int | None = None, force: bool = False) -> None:
+def predict_from_trees(trees: Path, output: Path, *, model: str | Path, jobs: int | None, force: bool) -> None:
     """The kernel and predict stages in one, without keeping the kernels."""
-    source = find_model(trees, "trees", None)
+    source = find_model(trees, "trees", model)
     kernels = query_kernels_recipe(trees, source, WHOLE)
     recipe = Recipe(
         "predictions", {}, [Source("kernels", str(trees.absolute()), kernels.digest), source], kernels.shard

@@ -17,6 +17,7 @@ from metaid.fragtree.model import SCORING, TreeModel
 from metaid.fragtree.prior import FormulaPrior
 from metaid.fragtree.records import group_records, merge_records, number_structures, screen_records, without_peaks
 from metaid.fragtree.reference import References, first_look, grow_references, learn_tables
+from metaid.fragtree.settings import ADDUCT_SHARES
 from metaid.fragtree.tables import ScoringTables
 from metaid.fragtree.training import fit_ranker
 from metaid.shard import Shard
@@ -124,7 +125,8 @@ def _learn(
     references = grow_references(references.features, references.accuracies, tables, jobs)
     prior = FormulaPrior.fit(np.concatenate([_read_database_formulas(), references.formulas()]))
     ranker = parent.ranker if parent else fit_ranker(references, prior, jobs)
-    return references, TreeModel(tables, prior, ranker, inherited)
+    shares = parent.adduct_shares if parent else {adduct.name: share for adduct, share in ADDUCT_SHARES.items()}
+    return references, TreeModel(tables, prior, ranker, shares, inherited)
 
 
 def _read_database_formulas() -> Array:

@@ -2,22 +2,26 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 from metaid.columns import blocks
 from metaid.errors import InputError
 from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.formats import signatures
 from metaid.fragments.explain import Explainer
 from metaid.fragments.model import FragmentModel
-from metaid.parallel import batches, map_processes, progress
+from metaid.parallel import map_processes, progress
 from metaid.report.depiction import Substructures
 from metaid.report.details import Detailer, table_row
 from metaid.report.hits_page import BLOCK_FEATURES, pack, render_hits
 from metaid.results import Result
 from metaid.store import hdf5
-from metaid.store.atomic import atomic_path, refuse_overwrite
+from metaid.store.atomic import refuse_overwrite
+from metaid.store.ownership import check_own, create_text
 from metaid.store.provenance import find_model
 from metaid.store.results import evidence_kinds, read_results
 from metaid.store.stage import Recipe, Source, open_stage, read_recipe
@@ -43,6 +47,7 @@ def write_report(
         raise InputError(f"top is {top}, but a report shows at least 1 candidate for each feature.")
     parameters = read_recipe(ranks, "ranks").parameters
     refuse_overwrite(output, [ranks])
+    check_own(output, signatures.HITS_PAGE, force)
     shown = Source.of("ranks", ranks)
     digests = f"{shown.digest} {Recipe('report', {'top': top}, [shown]).digest}"
     if not force and _names(output, digests):
@@ -53,7 +58,7 @@ def write_report(
     _load(source)  # before workers start, so that they inherit it
     rows, packed = [], []
     with open_stage(ranks) as file:
-        tasks = batches(read_results(file, top), BLOCK_FEATURES)
+        tasks = batched(read_results(file, top), BLOCK_FEATURES, strict=False)
         total = len(blocks(hdf5.count_rows(file, "features"), BLOCK_FEATURES))
         for some, block in progress(map_processes(partial(_describe, source), tasks, jobs), "Reporting", total):
             rows += some
@@ -61,12 +66,12 @@ def write_report(
         statuses, reasons = (hdf5.read_column(file["features"], name)[::-1] for name in ("status", "reason"))
         evidence = evidence_kinds(file)
     page = render_hits(rows, packed, dict(zip(statuses, reasons, strict=True)), evidence, parameters, digests)
-    with atomic_path(output) as temporary:
-        temporary.write_bytes(page.encode())
+    with create_text(output) as stream:
+        stream.write(page)
 
 
 def warn_if_outdated(ranks: Path, page: Path) -> None:
-    if page.is_file() and not _names(page, read_recipe(ranks).digest):
+    if _names(page, "data-recipe=") and not _names(page, read_recipe(ranks).digest):
         log.warning("%s shows other results than %s. Remove it, or renew it with metaid report.", page, ranks)
 
 
@@ -87,5 +92,5 @@ def _load(model: Source) -> Detailer:
         return Detailer(Explainer(hdf5.read(file, "fragments", FragmentModel)), Substructures(vocabulary, frequency))
 
 
-def _describe(model: Source, results: list[Result]) -> tuple[list[dict[str, Any]], str]:
+def _describe(model: Source, results: Sequence[Result]) -> tuple[list[dict[str, Any]], str]:
     return [table_row(result) for result in results], pack(_load(model).describe(results))

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from metaid.columns import Array, texts
 from metaid.errors import InputError
+from metaid.formats import signatures
 from metaid.formats.delimited import write_rows
 from metaid.formats.feature_table import FeatureTable, join_features
 from metaid.formats.text import is_blank
@@ -21,13 +22,19 @@ from metaid.stats.methods import METHODS
 from metaid.stats.report import render_report
 from metaid.stats.settings import Model, Preprocessing, Samples
 from metaid.store import hdf5
-from metaid.store.atomic import atomic_path, refuse_overwrite
-from metaid.store.stage import Recipe, Source, create_stage, is_current
+from metaid.store.atomic import refuse_overwrite
+from metaid.store.ownership import check_own, claim_folder, create_text
+from metaid.store.stage import Recipe, Source, check_replaceable, create_stage, is_current
 
 log = logging.getLogger(__name__)
 
 RESULT = "stats.h5"
-VIEWS = ("summary.tsv", "scores.tsv", "importance.tsv", "report.html")
+VIEWS = {
+    "summary.tsv": signatures.STATS_SUMMARY,
+    "scores.tsv": signatures.STATS_SCORES,
+    "importance.tsv": signatures.STATS_IMPORTANCE,
+    "report.html": signatures.STATS_PAGE,
+}
 HIT_COLUMNS = ("formula", "adduct", "name", "inchikey", "smiles")
 
 
@@ -45,23 +52,24 @@ def stats(
     force: bool = False,
 ) -> None:
     """Apply one of `METHODS` to tables of the same samples, and fill the folder `output`."""
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file. Give a folder with -o.")
     inputs = {"table": tables, "metadata": [metadata] if metadata else [], "ranks": ranks}
     sources = [Source.of(role, path) for role, paths in inputs.items() for path in paths]
     settings = {"method": method, "tables": [path.name for path in tables]}
     recipe = Recipe("stats", settings | asdict(samples) | asdict(preprocessing) | asdict(model), sources)
-    for name in VIEWS:
-        refuse_overwrite(output / name, [Path(source.path) for source in sources])
-    if is_current(output / RESULT, recipe, force or not all((output / name).exists() for name in VIEWS)):
-        return
-    with _collect_warnings([*tables, *inputs["metadata"], *ranks]) as warnings, threadpool_limits(1):
-        loaded = load_study(tables, metadata, samples, preprocessing, METHODS[method].response)
-        labels = _label_features(loaded.tables, [block.name for block in loaded.study.blocks], ranks)
-        findings = analyse(method, loaded.study, labels, loaded.steps, model, jobs)
-    for block, steps in zip(loaded.study.blocks, findings.steps, strict=True):
-        log.info("\n  ".join([f"{block.name}:", *steps]))
-    _write(output, recipe, findings, warnings)
+    with claim_folder(output, recipe.digest):
+        for name, signature in VIEWS.items():
+            refuse_overwrite(output / name, [Path(source.path) for source in sources])
+            check_own(output / name, signature, force)
+        check_replaceable(output / RESULT, recipe.kind, recipe.shard, force)
+        if is_current(output / RESULT, recipe, force or not all((output / name).exists() for name in VIEWS)):
+            return
+        with _collect_warnings([*tables, *inputs["metadata"], *ranks]) as warnings, threadpool_limits(1):
+            loaded = load_study(tables, metadata, samples, preprocessing, METHODS[method].response)
+            labels = _label_features(loaded.tables, [block.name for block in loaded.study.blocks], ranks)
+            findings = analyse(method, loaded.study, labels, loaded.steps, model, jobs)
+        for block, steps in zip(loaded.study.blocks, findings.steps, strict=True):
+            log.info("\n  ".join([f"{block.name}:", *steps]))
+        _write(output, recipe, findings, warnings)
     log.info("%s\nSee %s", "\n".join(findings.summary), output / "report.html")
 
 
@@ -111,10 +119,10 @@ def _write(output: Path, recipe: Recipe, findings: Findings, warnings: list[str]
     summary = {"figure": texts(findings.figures), "value": np.array(list(findings.figures.values()), float)}
     tables = {"summary": summary, "scores": findings.scores, "importance": findings.importance}
     for name, columns in tables.items():
-        with atomic_path(output / f"{name}.tsv") as path, path.open("w", encoding="utf-8", newline="") as stream:
-            write_rows(stream, list(columns), zip(*map(_cells, columns, columns.values()), strict=True))
-    with atomic_path(output / "report.html") as path:
-        path.write_text(page, encoding="utf-8")
+        with create_text(output / f"{name}.tsv") as stream:
+            write_rows(stream, list(columns), zip(*map(_cells, columns, columns.values(), strict=True), strict=True))
+    with create_text(output / "report.html") as stream:
+        stream.write(page)
     with create_stage(output / RESULT, recipe) as file:
         for name, columns in (tables | {"arrays": findings.arrays}).items():
             group = file.create_group(name, track_order=True)

@@ -64,6 +64,6 @@ def fit_properties(fingerprints: Path, table: Path | None, ions: list[Measuremen
     return Properties(retention, cross_sections, (of_times, of_ions if table else f"{_INHERITED} (see --ccs)"))
 
 
-def _inherit(name: str, kind: type[hdf5.Record]) -> hdf5.Record:
+def _inherit[Record](name: str, kind: type[Record]) -> Record:
     with open_stage(data.MODEL, "model") as file:
         return hdf5.read(file, name, kind)

@@ -62,8 +62,11 @@ def render_report(findings: Findings, warnings: list[str]) -> str:
         is_chance=findings.figures.get("p_value", 0) > SIGNIFICANCE,
         tiles=[_tile(*item) for item in findings.figures.items() if item[0] not in {"folds", "permutations", "RMSEE"}],
         plots=[*_sample_plots(findings), *_validation_plots(findings), *_feature_plots(findings, kept, top)],
-        top=[_row(findings, row) for row in top],
-        named=[_row(findings, row) | {"svg": _structure(table["smiles"][row])} for row in named[:STRUCTURES_SHOWN]],
+        top=[_row(findings, row) for row in top.tolist()],
+        named=[
+            _row(findings, row) | {"svg": _structure(table["smiles"][row])}
+            for row in map(int, named[:STRUCTURES_SHOWN])
+        ],
         importance_name=name,
         importance_meaning=meaning,
         effect=_effect(findings),

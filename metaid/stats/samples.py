@@ -26,7 +26,7 @@ class Sheet:
     names: Array  # text
     columns: dict[str, Array]  # text
 
-    def take(self, rows: Array) -> "Sheet":
+    def take(self, rows: Array) -> Sheet:
         return Sheet(self.origin, self.names[rows], {name: cells[rows] for name, cells in self.columns.items()})
 
     def column(self, name: str) -> Array:

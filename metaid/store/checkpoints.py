@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import h5py
 
 from metaid.errors import InputError
 from metaid.store import hdf5
-from metaid.store.atomic import remove_pieces
+from metaid.store.atomic import NoRoomError, naming_full_disk, remove_pieces
 from metaid.store.stage import Recipe, create_stage, follows, open_stage
-
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Checkpoints:
         """A piece that is one dataclass, under its name."""
         return self.file(name, lambda file: hdf5.write(file, name, compute(), level=0))
 
-    def record(self, name: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
+    def record[Record](self, name: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
         with open_stage(self.keep(name, compute)) as file:
             return hdf5.read(file, name, kind)
 
@@ -51,10 +48,15 @@ def checkpoints(output: Path, recipe: Recipe, force: bool) -> Iterator[Checkpoin
     if force:
         shutil.rmtree(folder, ignore_errors=True)
     try:
-        yield Checkpoints(folder, recipe)
+        with naming_full_disk(output):
+            yield Checkpoints(folder, recipe)
     except (InputError, OSError) as error:
         # Another job with this output may have finished first, and cleared the pieces away.
         if force or not follows(output, recipe):
+            if isinstance(error, NoRoomError):
+                if len(list(folder.glob("*.h5"))) < 2:  # a long stage keeps its finished pieces for the rerun
+                    shutil.rmtree(folder, ignore_errors=True)
+                raise NoRoomError(output, error.cause) from error
             if isinstance(error, InputError):  # the input must change, and then no piece will serve
                 shutil.rmtree(folder, ignore_errors=True)
             raise

@@ -48,7 +48,7 @@ def _find_rows(file: h5py.File, masses: Array) -> Iterator[tuple[slice, Array]]:
     page_masses = file["page_mass"][:]
     first, last = np.maximum(page_masses.searchsorted(masses) - 1, 0), page_masses.searchsorted(masses, "right")
     column = file["structures/mass"]
-    for page in sorted({page for pages in map(range, first, last) for page in pages}):
+    for page in sorted({page for pages in map(range, first, last, strict=True) for page in pages}):
         start = page * PAGE_ROWS
         if len(found := np.flatnonzero(np.isin(column[start : start + PAGE_ROWS], masses))):
             yield slice(start + found[0], start + found[-1] + 1), found - found[0]

@@ -10,14 +10,14 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, cast, get_args, get_origin, get_type_hints
 
 import h5py
 import numpy as np
 
 from metaid.columns import Array, Ragged, blocks, offsets_of, texts
-
-Record = TypeVar("Record")
+from metaid.store.disk import raise_if_failed
+from metaid.store.migrations import ADDED_FIELDS
 
 _CHUNK_BYTES = 1 << 17
 _ALL = slice(None)
@@ -42,10 +42,10 @@ def write(group: h5py.Group, name: str, value: Any, level: int = 1) -> None:
         group.attrs[name] = json.dumps(value, default=np.generic.item)
 
 
-def read(group: h5py.Group, name: str, kind: type[Record], rows: slice = _ALL) -> Record:
+def read[Record](group: h5py.Group, name: str, kind: type[Record], rows: slice = _ALL) -> Record:
     """Read a dataclass, or some rows of a table. A field that the file lacks takes its default."""
     inner = group[name]
-    values = {}
+    values = dict(ADDED_FIELDS.get(name, {}))
     for field, hint in _hints(cast(Hashable, kind)).items():
         options = (hint, *get_args(hint))
         if field in inner.attrs:
@@ -107,6 +107,7 @@ def _append_ragged(group: h5py.Group, column: Ragged, level: int) -> None:
 
 
 def _append_array(group: h5py.Group, name: str, array: Array, level: int) -> None:
+    raise_if_failed(group)
     if name not in group:
         cell = tuple(max(1, size) for size in array.shape[1:])
         # Chunks follow the first block of rows, so that small tables make small files.

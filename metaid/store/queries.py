@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
@@ -18,8 +18,6 @@ from metaid.shard import WHOLE, Shard
 from metaid.store import hdf5
 from metaid.store.checkpoints import checkpoints
 from metaid.store.stage import HEADER, Recipe, create_stage, open_stage, read_recipe
-
-Record = TypeVar("Record")
 
 PIECE_FEATURES = 2048
 _TYPICAL_MZ = 400.0  # a feature's work grows about as the square of its mass
@@ -67,7 +65,7 @@ def read_blocks(file: h5py.File, size: int) -> Iterator[Block]:
     return (read_block(file, rows) for rows in hdf5.row_blocks(file, "features", size))
 
 
-def read_own(file: h5py.File, name: str, kind: type[Record], block: Block) -> Record:
+def read_own[Record](file: h5py.File, name: str, kind: type[Record], block: Block) -> Record:
     """The rows of a table that belong to a block's features, pointing into the block."""
     table = hdf5.read(file, name, kind, _rows_of(file, name, block.feature_rows))
     return _moved(table, feature=-block.feature_rows.start, hypothesis=-block.hypothesis_rows.start)

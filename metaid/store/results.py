@@ -28,7 +28,7 @@ class ClassNames:
     names: Array
 
     @classmethod
-    def read(cls, file: h5py.File) -> "ClassNames":
+    def read(cls, file: h5py.File) -> ClassNames:
         return cls(hdf5.count_rows(file, "vocabulary"), hdf5.read_column(file, "classes/name"))
 
     def of(self, likely: Array, probabilities: Array) -> dict[str, float]:
@@ -98,7 +98,7 @@ def _trees(block: Block) -> list[Tree]:
     hypotheses, tree = block.hypotheses, block.hypotheses.tree
     shares = np.exp(hypotheses.score).tolist(), hypotheses.explained_intensity.tolist()
     vertices = tree.formula, tree.parent, tree.mz, tree.intensity
-    return list(map(Tree, formula_texts(hypotheses.formula), hypotheses.adduct, *shares, *vertices))
+    return list(map(Tree, formula_texts(hypotheses.formula), hypotheses.adduct, *shares, *vertices, strict=True))
 
 
 def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[str]) -> list[Hit]:

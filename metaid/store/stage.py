@@ -5,8 +5,9 @@ import json
 import logging
 import os
 import shutil
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from typing import Any
 import h5py
 
 from metaid import __version__
+from metaid.chem import STANDARDISER
 from metaid.errors import InputError
 from metaid.shard import WHOLE, Shard
 from metaid.store.atomic import atomic_path, refuse_overwrite, remove_pieces
+from metaid.store.disk import create_hdf5
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,9 @@ HEADER = ("kind", "format_version", "metaid_version", "parameters", "sources", "
 _USABLE_SHARDS = ("trees", "kernels", "predictions", "ranks")
 # These get passed on to others, so they name their sources without the folders.
 _PORTABLE = ("model", "database")
+# Training and prediction both write a trees.h5 and a kernels.h5, often in one folder. The earlier one is moved aside.
+_TWINS = {"trees": "reference_trees", "kernels": "reference_kernels"}
+_TWINS |= {second: first for first, second in _TWINS.items()}
 
 # What a file of each kind holds, and the command that makes one.
 KINDS = {
@@ -52,7 +58,7 @@ class Source:
     digest: str
 
     @classmethod
-    def of(cls, role: str, path: Path) -> "Source":
+    def of(cls, role: str, path: Path) -> Source:
         """A stage file goes by the digest of its recipe; a model, or any other file or folder, by its contents."""
         recipe = read_recipe(path) if is_stage_file(path) else None
         digest = recipe.digest if recipe and recipe.kind != "model" else _digest_contents(path)
@@ -96,11 +102,35 @@ def follows(path: Path, recipe: Recipe) -> bool:
     return (found.digest, found.shard) == (recipe.digest, tuple(recipe.shard))
 
 
+def check_replaceable(output: Path, kind: str, shard: Shard, force: bool) -> None:
+    """Refuse to replace anything but an earlier output of this kind and shard. `force` allows any HDF5 file."""
+    if not output.is_file() or not output.stat().st_size:
+        return
+    if not is_stage_file(output):
+        raise InputError(f"{output} exists and is not a stage file. Remove it, or give a name that ends in .h5.")
+    if force:
+        return
+    cure = "Give another name with -o, or replace it with --force."
+    try:
+        found = read_recipe(output)
+    except InputError as error:
+        raise InputError(f"{output} exists, and is no stage file that this release can read. {cure}") from error
+    if _TWINS.get(kind) == found.kind:
+        check_replaceable(_aside(output, found.kind), found.kind, found.shard, force)
+    elif found.kind != kind:
+        raise InputError(f"{output} holds {KINDS[found.kind][0]}, and would be replaced by {KINDS[kind][0]}. {cure}")
+    elif shard != WHOLE and (found.shard == WHOLE or found.shard[0] != shard[0]):
+        held = "a whole run" if found.shard == WHOLE else f"shard {found.shard[0]}/{found.shard[1]}"
+        raise InputError(
+            f"{output} holds {held}, and would be replaced by shard {shard[0]}/{shard[1]}.\n"
+            "Give each shard its own -o, and join them with metaid merge."
+        )
+
+
 def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
     """Whether the output already follows this recipe, which is then reported. Call it before any work is done."""
     refuse_overwrite(output, [path for source in recipe.sources if (path := Path(source.path)).is_absolute()])
-    if output.is_file() and output.stat().st_size and not is_stage_file(output):
-        raise InputError(f"{output} exists and is not a stage file. Remove it, or give a name that ends in .h5.")
+    check_replaceable(output, recipe.kind, recipe.shard, force)
     current = not force and follows(output, recipe)
     if current:
         log.info("%s is up to date (--force redoes it).", output)
@@ -112,7 +142,7 @@ def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
 @contextmanager
 def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
     """A new stage file, which takes its name only when the block ends well."""
-    with atomic_path(output) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    with atomic_path(output) as temporary, create_hdf5(temporary) as file:
         file.attrs["kind"] = recipe.kind
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["metaid_version"] = recipe.metaid_version
@@ -122,13 +152,27 @@ def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
         file.attrs["sources"] = json.dumps([asdict(source) for source in sources])
         file.attrs["shard"] = recipe.shard
         yield file
+        _keep_twin(output, recipe.kind)
+
+
+def _keep_twin(output: Path, kind: str) -> None:
+    """Move a file of the twin kind out of the way of a new output."""
+    with suppress(InputError):  # there is none
+        if kind in _TWINS and read_recipe(output).kind == _TWINS[kind]:
+            kept = output.replace(_aside(output, _TWINS[kind]))
+            log.warning("%s held %s, which are now in %s.", output, KINDS[_TWINS[kind]][0], kept)
+
+
+def _aside(path: Path, kind: str) -> Path:
+    return path.with_suffix(f".{kind}{path.suffix}")
 
 
 def copy_stage(source: Path, output: Path, kind: str, force: bool) -> None:
     if not follows(output, recipe := read_recipe(source, kind)) or (force and not output.samefile(source)):
-        is_current(output, recipe, force=True)  # refuses what must not be overwritten
+        check_replaceable(output, kind, recipe.shard, force)
         with atomic_path(output) as temporary:
             shutil.copyfile(source, temporary)
+            _keep_twin(output, kind)
 
 
 @contextmanager
@@ -136,28 +180,33 @@ def open_stage(path: Path, *kinds: str) -> Iterator[h5py.File]:
     """Open a stage file of one of the given kinds, or of any. Damage found while reading becomes an `InputError`."""
     if not path.is_file():
         raise InputError(f"{path} is a folder, not a stage file." if path.is_dir() else f"{path} does not exist.")
-    wanted = KINDS[kinds[0]] if kinds else KINDS["spectra"]
     if not is_stage_file(path):
-        raise InputError(f"{path} is not a stage file.\nRun first: {wanted[1]}")
-    try:
-        # Finished files never change, and locking fails on some cluster file systems.
-        with h5py.File(path, "r", locking=False) as file:
-            kind = file.attrs.get("kind")
-            if "format_version" not in file.attrs:
-                raise InputError(f"{path} is an HDF5 file that metaid did not write.\nRun first: {wanted[1]}")
-            if file.attrs["format_version"] > FORMAT_VERSION or kind not in KINDS:
-                raise InputError(f"{path} was written by metaid {file.attrs['metaid_version']}. Upgrade to read it.")
-            if kinds and kind not in kinds:
-                raise InputError(f"{path} holds {KINDS[kind][0]}, but this needs {wanted[0]}.\nRun first: {wanted[1]}")
-            if kinds and kind not in _USABLE_SHARDS and _shard_of(file) != WHOLE:
-                raise InputError(
-                    f"{path} is one shard of {_shard_of(file)[1]}.\nRun first: metaid merge SHARD... -o FILE"
-                )
-            yield file
-    except (OSError, KeyError, RuntimeError, ValueError) as error:
-        if not _is_damage(error):
-            raise
-        raise InputError(f"{path} is damaged or cut short ({error}). Make it again with --force.") from error
+        raise InputError(f"{path} is not a stage file.\nRun first: {KINDS[kinds[0] if kinds else 'spectra'][1]}")
+    # Finished files never change, and locking fails on some cluster file systems.
+    with _naming_damage(path, None):
+        file = h5py.File(path, "r", locking=False)
+    with file, _naming_damage(path, file):
+        _check_header(path, file, kinds)
+        yield file
+
+
+def _check_header(path: Path, file: h5py.File, kinds: Sequence[str]) -> None:
+    kind, (wanted, command) = file.attrs.get("kind"), KINDS[kinds[0] if kinds else "spectra"]
+    if "format_version" not in file.attrs:
+        raise InputError(f"{path} is an HDF5 file that metaid did not write.\nRun first: {command}")
+    if file.attrs["format_version"] > FORMAT_VERSION or kind not in KINDS:
+        raise InputError(f"{path} was written by metaid {file.attrs['metaid_version']}. Upgrade to read it.")
+    if not kinds:
+        return
+    if kind not in kinds:
+        raise InputError(f"{path} holds {KINDS[kind][0]}, but this needs {wanted}.\nRun first: {command}")
+    if kind not in _USABLE_SHARDS and _shard_of(file) != WHOLE:
+        raise InputError(f"{path} is one shard of {_shard_of(file)[1]}.\nRun first: metaid merge SHARD... -o FILE")
+    if (name := json.loads(file.attrs["parameters"]).get("standardiser", STANDARDISER)) != STANDARDISER:
+        raise InputError(
+            f"{path} has structures from the standardiser {name}, and this release has {STANDARDISER}.\n"
+            "Upgrade metaid, or make the file again with this release."
+        )
 
 
 def read_recipe(path: Path, *kinds: str) -> Recipe:
@@ -178,13 +227,27 @@ def _shard_of(file: h5py.File) -> Shard:
     return int(number), int(count)
 
 
-def _is_damage(error: Exception) -> bool:
-    """Whether HDF5 itself objected. A full disk or a refused permission has an error number."""
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    from_hdf5 = trace is not None and "h5py" in trace.tb_frame.f_code.co_filename
-    return from_hdf5 and not getattr(error, "errno", None)
+@contextmanager
+def _naming_damage(path: Path, file: h5py.File | None) -> Iterator[None]:
+    """Turn HDF5's objections to this file into a message. Those to another file that is open are left to that one."""
+    try:
+        yield
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        if getattr(error, "errno", None) or (file is not None and not _arose_in(file, error)):
+            raise  # a refused permission, say, has an error number
+        raise InputError(f"{path} is damaged or cut short ({error}). Make it again with --force.") from error
+
+
+def _arose_in(file: h5py.File, error: Exception) -> bool:
+    """Whether an error came from h5py or `store.hdf5` while it worked on an object of this file."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames):
+        if frame.f_globals.get("__name__", "").startswith(("h5py.", "metaid.store.hdf5")):
+            for name in ("self", "group"):
+                node = frame.f_locals.get(name)
+                if isinstance(node, h5py.HLObject | h5py.AttributeManager):
+                    return node._id.fileno == file.id.fileno
+    return False
 
 
 def _digest_contents(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Direct matching beside matchms, which must be installed: the same cosines, and the time for them on one core.
+"""Direct matching beside matchms: the same cosines, and the time for them on one core.
 
 python -m tests.benchmarks.matching WORK
 """

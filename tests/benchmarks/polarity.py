@@ -83,7 +83,7 @@ def fit(path):
     formulas = common_formulas(library, weights)
     rows, columns = Markers(formula_mass(formulas), np.zeros(len(formulas))).find(library.mz, library.intensity)
     present = csr_array((np.ones(len(rows)), (np.int32(rows), np.int32(columns))), (len(library), len(formulas)))
-    model = LogisticRegression(C=0.5, fit_intercept=False, max_iter=1000).fit(present, library.polarity, weights)
+    model = LogisticRegression(alpha=2.0, fit_intercept=False, max_iter=1000).fit(present, library.polarity, weights)
     pairs = zip(formulas, model.coef_[0], strict=True)
     lines = [f"{format_formula(formula)}\t{weight:.2f}\n" for formula, weight in pairs if abs(weight) >= 0.1]
     Path(metaid.data.__file__).with_name("polarity.tsv").write_text("ion\tweight\n" + "".join(lines))

@@ -42,7 +42,9 @@ def write_copies(features, count, path, fields):
                 )
             stream.write(f"BEGIN IONS\nFEATURE_ID={number}\nPEPMASS={features.precursor_mz[row]:.5f}\n")
             stream.write(f"CHARGE=1{'-' if features.polarity[row] < 0 else '+'}\n{fields(row, copy)}\n")
-            stream.write("".join(map("{:.5f} {:.4g}\n".format, mz.tolist(), height.tolist())) + "END IONS\n")
+            stream.write(
+                "".join(map("{:.5f} {:.4g}\n".format, mz.tolist(), height.tolist(), strict=True)) + "END IONS\n"
+            )
     return path
 
 

@@ -31,7 +31,7 @@ def read_lists(run):
     with open_stage(run.finish(retention=False, related=False)) as file:
         candidates = hdf5.read(file, "candidates", Candidates)
     keys, ends = short_keys(candidates.structure.skeletons), candidates.feature.searchsorted(range(len(run.truths) + 1))
-    own = zip(map(slice, ends[:-1], ends[1:]), run.truths, strict=True)
+    own = zip(map(slice, ends[:-1], ends[1:], strict=True), run.truths, strict=True)
     return [(candidates.evidence[rows], np.isin(keys[rows], truth)) for rows, truth in own]
 
 

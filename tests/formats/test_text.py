@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+from compression import zstd
 
 import pytest
 
@@ -9,7 +10,7 @@ from metaid.formats import files, text
 from metaid.formats.text import read_lines
 from tests.formats.support import save, zipped
 
-PACKERS = [gzip.compress, bz2.compress, lzma.compress, zipped]
+PACKERS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress, zipped]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -14,7 +14,7 @@ def test_keys_behave_like_vectors(seed):
     wholes = rng.integers(0, MAX_COUNTS + 1, (300, len(MAX_COUNTS)))
     parts = np.clip(wholes - rng.choice([-1, 0, 1, 200], wholes.shape, p=[0.05, 0.4, 0.4, 0.15]), 0, MAX_COUNTS)
     assert (unpack(pack(wholes)) == wholes).all()
-    assert list(map(contains, pack(wholes), pack(parts))) == (parts <= wholes).all(axis=1).tolist()
+    assert list(map(contains, pack(wholes), pack(parts), strict=True)) == (parts <= wholes).all(axis=1).tolist()
     assert list(map(half_bonds, pack(wholes))) == (2 * unsaturation(wholes)).tolist()
     np.testing.assert_allclose(masses_of(pack(wholes)), formula_mass(wholes))
 

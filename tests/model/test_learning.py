@@ -67,7 +67,7 @@ def test_platt_equals_logistic_regression_on_smoothed_targets():
     values = rng.normal(-1, 1, 3000).astype(np.float32)
     labels = rng.random(3000) < 1 / (1 + np.exp(-3 * values + 1))
     targets = np.where(labels, (labels.sum() + 1) / (labels.sum() + 2), 1 / ((~labels).sum() + 2))
-    oracle = LogisticRegression(C=1e9, tol=1e-9)
+    oracle = LogisticRegression(alpha=1e-9, tol=1e-9)
     oracle.fit(np.tile(values, 2)[:, None], np.repeat([1, 0], 3000), np.r_[targets, 1 - targets])
     slopes, intercepts = fit_platt(values[None], labels[None])
     assert (slopes[0], intercepts[0]) == pytest.approx((oracle.coef_[0, 0], oracle.intercept_[0]), abs=5e-3)

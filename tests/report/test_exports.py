@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matchms import importing
 from pyteomics import mgf
 from pyteomics.mztab import MzTab
 from rdkit import Chem
@@ -85,7 +86,6 @@ def test_spectra_come_back_as_they_were(metaid, export, identified, tmp_path, na
 
 @pytest.mark.parametrize("name", ["a.mgf", "a.msp"])
 def test_matchms_reads_spectra(export, identified, odd_run, name):
-    importing = pytest.importorskip("matchms.importing")
     for folder in (identified, odd_run):
         with open_stage(folder / "ranks.h5") as file:
             mz, intensity = (hdf5.read_column(file["features"], column) for column in ("mz", "intensity"))
@@ -185,9 +185,9 @@ def test_a_table_of_another_run_is_refused(metaid, identified, tmp_path, shift):
     [
         ("ranks.h5", ["a.xlsx"], "must be one of"),
         ("ranks.h5", ["a.tsv", "--top", 1], "--top does not apply"),
-        ("ranks.h5", ["a.sdf", "--id", "x"], "no feature 'x'"),
-        ("trees.h5", ["a.sdf"], "metaid rank"),
-        ("ranks.h5", ["queries.mgf"], "has the name of the spectra"),
+        ("ranks.h5", ["a.sdf", "--id", "x", "--force"], "no feature 'x'"),
+        ("trees.h5", ["a.sdf", "--force"], "metaid rank"),
+        ("ranks.h5", ["queries.mgf"], "or has its name"),
     ],
 )
 def test_mistakes_are_named_and_cost_no_file(metaid, identified, tmp_path, stage, arguments, message):

@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import matchms
 import numpy as np
 import pytest
 
@@ -42,7 +43,6 @@ def test_cosines_equal_their_definition(crowded, modified):
 
 
 def test_cosines_equal_matchms_s(crowded):
-    matchms = pytest.importorskip("matchms", "1.0")
     spectra = [
         matchms.Spectrum(mz, weight**2, {"precursor_mz": 200.0})
         for mz, weight in zip(crowded.mz, crowded.weight, strict=True)

@@ -105,7 +105,7 @@ def test_suspects_are_searched_and_favoured_but_a_clear_spectrum_overrules_them(
 @pytest.mark.parametrize("values", [("90,000", "2", ""), ("0.9", "0.00002", "n/a")])
 def test_a_column_of_counts_or_shares_is_a_prior(rank, write, values):
     isomers = (METACETAMOL, PARACETAMOL, "CC(=O)Nc1ccccc1O")
-    database = write("db.tsv", "smiles\tPubMed_Count\n" + "".join(map("{}\t{}\n".format, isomers, values)))
+    database = write("db.tsv", "smiles\tPubMed_Count\n" + "".join(map("{}\t{}\n".format, isomers, values, strict=True)))
     rows, _ = rank("--db", database, "--prior", "pubmed count", *NOTHING)
     scores = [float(find(rows, "7", smiles)["context_score"] or 0) for smiles in isomers]
     assert scores[0] > 5 * scores[1] > scores[2] == 0

@@ -1,15 +1,18 @@
 """The examples in docs/examples, and a cluster's conditions, run for real."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from metaid.folders import cache_folder
-from metaid.parallel import count_jobs
+from metaid.parallel import count_jobs, map_processes
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
@@ -137,3 +140,70 @@ def test_jobs_that_start_at_once_share_an_empty_cache_and_one_output(environment
         assert found == "(False, 20, 20)\n"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cache", "one_output.h5"]
     assert len(list(tmp_path.glob("cache/indexes/*"))) == 1
+
+
+SPAWNING = """
+import multiprocessing, sys
+import metaid, metaid.stages.fragtree, metaid.stages.index
+
+if __name__ == "__main__":
+    multiprocessing.set_start_method("spawn")
+    metaid.stages.fragtree._BLOCK = metaid.stages.index._BATCH_RECORDS = 8  # so that the sample needs several workers
+    library, queries, structures = sys.argv[1:]
+    metaid.parse_spectra(library, "library.h5", jobs=2)
+    metaid.compute_trees("library.h5", "trees.h5", reference=True, jobs=2)
+    metaid.compute_kernels("trees.h5", "kernels.h5", jobs=2)
+    metaid.compute_fingerprints("library.h5", "fingerprints.h5", jobs=2)
+    metaid.train_model("kernels.h5", "fingerprints.h5", "model.h5", jobs=2)
+    metaid.compute_fingerprints(structures, "db.h5", jobs=2)
+    metaid.identify([queries, library], "spawned", model="model.h5", databases="db.h5", jobs=2)
+else:
+    open("a worker was spawned", "w").close()
+"""
+
+
+def test_spawned_workers_give_the_same_results(metaid, trained, samples, tmp_path):
+    (tmp_path / "script.py").write_text(SPAWNING)
+    library, queries, structures = (samples / name for name in ("library.msp", "queries.mgf", "candidates.tsv"))
+    environment = os.environ | {"PYTHONPATH": str(EXAMPLES.parents[1])}
+    subprocess.run(
+        [sys.executable, "script.py", library, queries, structures], cwd=tmp_path, env=environment, check=True
+    )
+    assert (tmp_path / "a worker was spawned").exists()
+    options = "--model", trained / "model.h5", "--db", structures, "--jobs", 1, "--no-report"
+    metaid("identify", queries, library, *options, "-o", tmp_path / "alone")
+    assert (tmp_path / "spawned/candidates.tsv").read_text() == (tmp_path / "alone/candidates.tsv").read_text()
+
+
+def test_windows_gets_no_more_workers_than_it_allows(monkeypatch):
+    asked = []
+    monkeypatch.setattr("sys.platform", "win32")
+    monkeypatch.setattr("metaid.parallel.threadpool_limits", nullcontext)
+    monkeypatch.setattr("metaid.parallel.ProcessPoolExecutor", lambda n, *_: asked.append(n) or ThreadPoolExecutor(1))
+    assert list(map_processes(abs, [-1, -2], jobs=128)) == [1, 2]
+    assert asked == [61]
+
+
+def test_tables_are_utf8_whatever_the_encoding_of_stdout(metaid, environment, tmp_path):
+    name = "\N{GREEK SMALL LETTER ALPHA}-alanine"
+    (tmp_path / "db.csv").write_text(f"smiles,name\nCC(N)C(=O)O,{name}\n", encoding="utf-8")
+    metaid("fingerprint", tmp_path / "db.csv", "-o", tmp_path / "db.h5")
+    command = ["metaid", "export", tmp_path / "db.h5", "-o", "-"]
+    assert name.encode() in subprocess.check_output(command, env=environment | {"PYTHONIOENCODING": "cp1252"})
+
+
+def test_each_kind_of_cpu_has_its_own_compiled_code(environment, tmp_path):
+    script = "import numpy; from metaid.kernels.profiles import contains; contains(numpy.eye(2), 0, 1)"
+    for processor in ({}, {"NUMBA_CPU_NAME": "generic"}):
+        subprocess.check_call([sys.executable, "-c", script], env=environment | processor | {"METAID_CACHE": tmp_path})
+    assert len({index.parent for index in tmp_path.rglob("*contains*.nbi")}) == 2
+
+
+@pytest.mark.parametrize("script", ["identify.sh", "train.sh"])
+def test_the_slurm_scripts_take_the_id_from_a_job_on_a_named_cluster(environment, tmp_path, script):
+    sbatch = Path(environment["PATH"].split(os.pathsep)[0], "sbatch")
+    sbatch.write_text('#!/bin/sh\necho "$@" >> submitted\necho "42;cluster"\n')
+    sbatch.chmod(0o755)
+    printed = subprocess.check_output([EXAMPLES / script, "2", "out", "in.mgf"], cwd=tmp_path, env=environment)
+    assert printed == b"42\n"
+    assert set(re.findall(r"afterok:(\S+)", (tmp_path / "submitted").read_text())) == {"42"}
