@@ -9,7 +9,7 @@ The functions behind the commands are imported on first use, and take paths as `
 from importlib import import_module
 from typing import Any
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 
 __version__ = "0.2.0"
 
@@ -43,7 +43,7 @@ __all__.extend(_API)
 def __getattr__(name: str) -> Any:
     if name not in _API:
         raise AttributeError(f"module 'metaid' has no attribute {name!r}")
-    from metaid.stages.arguments import accept_text
+    from metaid.core.arguments import accept_text
 
     module, _, attribute = _API[name].rpartition(".")
     found = getattr(import_module(f"metaid.{module}"), attribute)

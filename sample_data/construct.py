@@ -12,12 +12,12 @@ import numpy as np
 from metaid import data
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import ELECTRON_MASS, formula_mass, formula_vector
-from metaid.columns import Ragged, texts
+from metaid.core.columns import Ragged, texts
 from metaid.fingerprints.structures import SEPARATOR, merge_isomers, tabulate
-from metaid.formats.delimited import write_rows
-from metaid.fragments.explain import Explainer
-from metaid.fragments.model import FragmentModel
-from metaid.fragments.peaks import Spectra
+from metaid.formats.common.delimited import write_rows
+from metaid.fragmenter.explain import Explainer
+from metaid.fragmenter.model import FragmentModel
+from metaid.fragmenter.peaks import Spectra
 from metaid.store import hdf5
 from metaid.store.database import look_up
 from metaid.store.stage import open_stage

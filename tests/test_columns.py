@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from metaid.columns import Array, Ragged, Table, blocks, texts
+from metaid.core.columns import Array, Ragged, Table, blocks, texts
 
 
 @dataclass(frozen=True)

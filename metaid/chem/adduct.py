@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from metaid.chem.formula import ELECTRON_MASS, format_formula, formula_mass, parse_formula, to_vector
-from metaid.columns import Array
+from metaid.core.columns import Array
 
 _ABBREVIATIONS = {
     "fa": "HCOOH",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from pyteomics.mass import nist_mass as ISOTOPES
 
-from metaid.columns import Array
+from metaid.core.columns import Array
 
 # Sodium and potassium occur in adducts only.
 ELEMENTS = ("C", "H", "N", "O", "P", "S", "F", "Cl", "Br", "I", "Si", "Na", "K")

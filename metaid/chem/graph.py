@@ -8,7 +8,7 @@ import numpy as np
 from rdkit import Chem
 
 from metaid.chem.formula import ELEMENTS
-from metaid.columns import Array, Ragged, Table
+from metaid.core.columns import Array, Ragged, Table
 
 ELEMENT, HYDROGENS, CHARGE = range(3)  # the columns of `atoms`
 FIRST, SECOND, ORDER = range(3)  # the columns of `bonds`

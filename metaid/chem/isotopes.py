@@ -7,7 +7,7 @@ so the patterns of thousands of formulas take one matrix product and one short r
 import numpy as np
 
 from metaid.chem.formula import ELEMENTS, ISOTOPES
-from metaid.columns import Array
+from metaid.core.columns import Array
 
 PATTERN_PEAKS = 5  # M to M+4
 CARBON_13_SHIFT_DA = ISOTOPES["C"][13][0] - ISOTOPES["C"][12][0]

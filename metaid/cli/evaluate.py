@@ -26,7 +26,7 @@ def command(first: Path, second: Path | None, truth: Path | None) -> None:
       metaid evaluate ranks.h5 --truth truth.tsv
       metaid evaluate bundled_ranks.h5 our_ranks.h5
     """
-    from metaid.formats.delimited import write_rows
+    from metaid.formats.common.delimited import write_rows
     from metaid.stages.evaluate import evaluate
 
     rows = evaluate([first, second] if second else [first], truth)

@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from metaid import __version__
-from metaid.environment import ONE_BLAS_THREAD, utf8_stdout
-from metaid.errors import InputError
+from metaid.core.environment import ONE_BLAS_THREAD, utf8_stdout
+from metaid.core.errors import InputError
 
 # In the order of the help page. Each is the `command` of the module of that name.
 COMMANDS = (

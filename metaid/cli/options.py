@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from metaid.shard import WHOLE, Shard
+from metaid.core.shard import WHOLE, Shard
 
 # Stages report a missing input themselves, with exit status 1.
 PATH = click.Path(path_type=Path)

@@ -11,7 +11,7 @@ import numpy as np
 from metaid.chem.formula import ELEMENTS, MASSES, MOLECULE_ELEMENTS, H, formula_mass, parse_formula, to_vector
 from metaid.chem.graph import Graphs
 from metaid.chem.structure import StructureError, standardise
-from metaid.columns import Array, Table, texts
+from metaid.core.columns import Array, Table, texts
 from metaid.fingerprints.substructures import Fingerprints, describe
 
 SEPARATOR = "; "  # between the names, ids and other values of the isomers that a row stands for

@@ -12,7 +12,7 @@ from rdkit.Chem import rdFingerprintGenerator as generators
 
 from metaid.chem.formula import ELEMENTS
 from metaid.chem.graph import AROMATIC, CHARGE, ELEMENT, HYDROGENS, ORDER, Graphs
-from metaid.columns import Array, Ragged, Table
+from metaid.core.columns import Array, Ragged, Table
 
 # Saved in models and indexes. A change to the families needs a new name.
 FINGERPRINTER = "rdkit-counts-1"

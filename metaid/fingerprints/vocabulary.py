@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, Table, texts
+from metaid.core.columns import Array, Ragged, Table, texts
+from metaid.core.jit import jit
 from metaid.fingerprints.substructures import Fingerprints, find_smarts
-from metaid.jit import jit
 
 _LEAST_COUNTS = (1, 2, 3, 4, 6, 8, 12)
 _LISTED_SHARE = 0.001

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from metaid.columns import Array, ranks_within
-from metaid.errors import InputError
-from metaid.features import Features
+from metaid.core.columns import Array, ranks_within
+from metaid.core.errors import InputError
 from metaid.kernels.names import ALL_UP_TO, MAX_LANDMARKS, MIN_LANDMARKS, USUAL_LANDMARKS
+from metaid.spectra.features import Features
 
 
 def check_landmarks(wanted: int | None) -> None:

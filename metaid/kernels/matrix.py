@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metaid.columns import Array, blocks
+from metaid.core.columns import Array, blocks
+from metaid.core.parallel import map_threads
 from metaid.kernels.profiles import Profiles
 from metaid.kernels.terms import KernelRows, Mixture
-from metaid.parallel import map_threads
 
 STRIP_ROWS = 128
 ReadStrip = Callable[[slice], Array]  # rows -> float16 (rows, terms, columns up to the last of those rows)

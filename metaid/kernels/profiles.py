@@ -11,10 +11,10 @@ import numpy as np
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, MASSES, NA, H, K, formula_mass, unsaturation
-from metaid.columns import Array, Ragged, Table
-from metaid.features import Features
-from metaid.fragtree.hypotheses import Hypotheses
-from metaid.jit import jit
+from metaid.core.columns import Array, Ragged, Table
+from metaid.core.jit import jit
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.spectra.features import Features
 
 _MAX_PEAKS = 40
 _MIN_INTENSITY = 0.002

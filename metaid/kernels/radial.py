@@ -3,8 +3,8 @@
 import numpy as np
 
 from metaid.chem.formula import NA, unsaturation
-from metaid.columns import Array
-from metaid.jit import jit_vectorised
+from metaid.core.columns import Array
+from metaid.core.jit import jit_vectorised
 from metaid.kernels.profiles import RADICAL, Profiles
 
 # How much a step in the square root of each count matters: C H N O P S F Cl Br I Si, and unsaturation.

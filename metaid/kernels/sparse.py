@@ -3,8 +3,8 @@
 import numpy as np
 
 from metaid.chem.formula import ELEMENTS, H
-from metaid.columns import Array
-from metaid.jit import jit
+from metaid.core.columns import Array
+from metaid.core.jit import jit
 from metaid.kernels.names import SPARSE
 from metaid.kernels.profiles import Profiles, contains
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metaid.columns import Array
-from metaid.jit import jit
+from metaid.core.columns import Array
+from metaid.core.jit import jit
 from metaid.kernels.profiles import Profiles
 from metaid.kernels.sparse import hash_formulas
 

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from metaid.columns import Array, blocks
-from metaid.jit import jit_vectorised
+from metaid.core.columns import Array, blocks
+from metaid.core.jit import jit_vectorised
 from metaid.kernels.names import KERNEL_METHOD, KERNELS, SPARSE
 from metaid.kernels.peaks import PeakKernel
 from metaid.kernels.profiles import Profiles

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from rdkit import Chem
 
-from metaid.columns import Array, Table, texts
+from metaid.core.columns import Array, Table, texts
 
 WELL_STOCKED = 25  # training structures, from which a class's F1 says something
 _LEAST_STRUCTURES = 4

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from metaid.chem.adduct import parse_adduct
-from metaid.columns import Array, group_medians, texts
+from metaid.core.columns import Array, group_medians, texts
 from metaid.fingerprints.structures import Structures
 from metaid.properties.regression import MOST_VALUES, Kernel, Regressor, sample
 

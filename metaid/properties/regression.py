@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, blocks
+from metaid.core.columns import Array, Ragged, blocks
 from metaid.fingerprints.structures import Structures
-from metaid.model.svm import add_products
 from metaid.properties.shape import describe_shapes
+from metaid.svm.solver import add_products
 
 METHOD = "gaussian-process-1"  # saved in models: a change to the descriptors or the kernel needs a new name
 MOST_VALUES = 20_000  # fitting holds their square

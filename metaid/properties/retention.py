@@ -6,7 +6,7 @@ import numpy as np
 from rdkit import Chem
 from rdkit.Chem import Crippen
 
-from metaid.columns import Array, Table, group_medians
+from metaid.core.columns import Array, Table, group_medians
 from metaid.fingerprints.structures import Structures
 from metaid.properties.regression import MOST_VALUES, Kernel, Regressor, sample
 

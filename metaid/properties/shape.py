@@ -4,9 +4,9 @@ import numpy as np
 
 from metaid.chem.formula import NA, C, N, O, S
 from metaid.chem.graph import AROMATIC, ELEMENT, FIRST, HYDROGENS, ORDER, SECOND
-from metaid.columns import Array
+from metaid.core.columns import Array
+from metaid.core.jit import jit
 from metaid.fingerprints.structures import Structures
-from metaid.jit import jit
 
 _MEASURES = 16
 _GROUPS = ("strong bases", "weak bases", "amides", "carboxylic acids", "strong acids", "phenols", "ethers")

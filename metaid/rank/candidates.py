@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, Table, ranks_within
+from metaid.core.columns import Array, Ragged, Table, ranks_within
 from metaid.fingerprints.structures import Structures
 
 # What the last pass adds to each candidate. The scores are the further terms of its `score`; NaN where there is none.

@@ -1,4 +1,4 @@
-"""Witnesses that are fitted to a whole run, from its best hits at first sight: time, cross section, and neighbours."""
+"""Kinds that are fitted to a whole run, from its best hits at first sight: time, cross section, and neighbours."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, Table, offsets_of, pair_numbers
-from metaid.rank.agreement import Gradient, fit_bias, log_density
+from metaid.core.columns import Array, Ragged, Table, offsets_of, pair_numbers
 from metaid.rank.candidates import Candidates, Clues, short_keys
-from metaid.rank.conclusion import Shortlist
-from metaid.rank.library import tanimoto
+from metaid.rank.evidence.agreement import Gradient, fit_bias, log_density
+from metaid.rank.last_pass import Shortlist
+from metaid.rank.scores.training_library import tanimoto
 from metaid.related.links import ADDUCT, KINDS
 from metaid.related.similar import Edges
 

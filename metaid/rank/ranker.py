@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array, Ragged
-from metaid.rank.confidence import Confidence, describe_list
-from metaid.rank.fusion import PRIOR_TRAITS, terms_of
-from metaid.rank.prior import Prior, prior_scores
+from metaid.core.columns import Array, Ragged
+from metaid.rank.confidence.model import Confidence, describe_list
+from metaid.rank.scores.fusion import PRIOR_TRAITS, terms_of
+from metaid.rank.scores.prior import Prior, prior_scores
 
 # Saved in models. A change to what any kind of evidence or term means needs a new name.
 RANKING_METHOD = "linear-fusion-1"

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from metaid.chem.formula import format_formula
-from metaid.columns import Array, Table, best_of_each, pair_numbers, texts
+from metaid.core.columns import Array, Table, best_of_each, pair_numbers, texts
 from metaid.related.links import ADDUCT, FRAGMENT, KINDS, LABELS, Links
 from metaid.related.odds import find_links
 from metaid.related.run import Run

@@ -7,8 +7,8 @@ import numpy as np
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import BR, CL, NA, C, H, K, S, formula_mass
-from metaid.columns import Array, Table, best_of_each, pairs_within, texts
-from metaid.fragtree.settings import ADDUCT_SHARES, CATION
+from metaid.core.columns import Array, Table, best_of_each, pairs_within, texts
+from metaid.fragtree.search.settings import ADDUCT_SHARES, CATION
 from metaid.related.run import Run
 from metaid.spectra.cosine import TOLERANCE_DA, cosines
 

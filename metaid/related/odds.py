@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaid.columns import Array, blocks, pair_numbers
+from metaid.core.columns import Array, blocks, pair_numbers
 from metaid.related.links import FAMILIES, MOST_APART_S, Finder, Links
 from metaid.related.run import Run
 

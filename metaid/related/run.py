@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, Table
+from metaid.core.columns import Array, Ragged, Table
 from metaid.spectra.cosine import Fragments
 
 _LEAST_SAMPLES = 6
@@ -14,7 +14,7 @@ _SAME_COMPOUND, _SAME_GROUP, _OTHER_GROUP = 30.0, 4.0, 0.2
 
 
 @dataclass(frozen=True)
-class Readings(Table):
+class IonHypotheses(Table):
     """One row for each hypothesis: a reading of its feature as one ion of one molecule."""
 
     feature: Array  # int64, ascending
@@ -25,7 +25,7 @@ class Readings(Table):
 
 
 @dataclass(frozen=True)
-class Tabled(Table):
+class FeatureTableValues(Table):
     """What feature tables say, with a row for each of the run's features."""
 
     rt_s: Array
@@ -65,5 +65,5 @@ class Run:
     method: Array  # int64: equal for features of one file whose times compare
     rt_s: Array  # NaN also for a feature that was not searched
     spectra: Fragments
-    readings: Readings
-    table: Tabled | None
+    readings: IonHypotheses
+    table: FeatureTableValues | None

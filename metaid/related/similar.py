@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaid.chem.formula import formula_mass, parse_formula
-from metaid.columns import Array, Table, offsets_of, ranks_within, texts
-from metaid.jit import jit
+from metaid.core.columns import Array, Table, offsets_of, ranks_within, texts
+from metaid.core.jit import jit
 from metaid.spectra.cosine import TOLERANCE_DA, Fragments, cosines
 
 _LEAST_COSINE, _LEAST_PEAKS = 0.7, 4  # as is usual in molecular networking

@@ -12,7 +12,7 @@ from rdkit.Chem import rdDepictor
 
 from metaid.chem.formula import ELEMENTS
 from metaid.chem.graph import ORDER, Graphs
-from metaid.columns import Array
+from metaid.core.columns import Array
 from metaid.fingerprints.vocabulary import Vocabulary
 
 _UNITS_PER_ANGSTROM = 20  # a bond is then 30 units long

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from metaid.chem.graph import Graphs
-from metaid.columns import Array, Ragged, texts
+from metaid.chem.identifiers import url_of
+from metaid.core.columns import Array, Ragged, texts
 from metaid.fingerprints.structures import SEPARATOR
-from metaid.fragments.explain import Explainer, Explanation
-from metaid.fragments.peaks import Spectra, clean
-from metaid.identifiers import url_of
+from metaid.fragmenter.explain import Explainer, Explanation
+from metaid.fragmenter.peaks import Spectra, clean
 from metaid.report.depiction import Substructures, depict, pattern_of
 from metaid.report.trees import tree_svg
-from metaid.results import Hit, Result, Tree, formula_texts, name_classes
+from metaid.results.records import Hit, Result, Tree, formula_texts, name_classes
 
 _MEASURED_PEAKS = 300  # the strongest are shown; trees and the fragment model use far fewer
 _PREDICTED_PEAKS = 40

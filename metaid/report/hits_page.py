@@ -10,9 +10,9 @@ from importlib.resources import files
 from typing import Any
 
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, MASSES
-from metaid.features import OK
-from metaid.rank.metrics import SURE
+from metaid.evaluation.metrics import SURE
 from metaid.report.page import render
+from metaid.spectra.features import OK
 
 BLOCK_FEATURES = 32
 _SCRIPTS = ("dom.js", "molecule.js", "spectrum.js", "feature.js", "table.js", "app.js")

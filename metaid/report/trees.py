@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from html import escape
 
-from metaid.results import Tree, formula_texts
+from metaid.results.records import Tree, formula_texts
 
 _LETTER, _ROW, _BOX_HEIGHT, _MARGIN, _TITLE = 7.4, 44, 34, 6, 34  # pixels
 _MIN_BOX_WIDTH, _BOX_PADDING, _EDGE_PADDING, _ELBOW = 66, 14, 26, 9

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, Table, ranks_within
-from metaid.features import Features
-from metaid.jit import jit
+from metaid.core.columns import Array, Ragged, Table, ranks_within
+from metaid.core.jit import jit
+from metaid.spectra.features import Features
 
 # These three are matchms's defaults, so that a cosine equals that of its CosineGreedy(intensity_power=0.5).
 TOLERANCE_DA = 0.01

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from metaid.columns import Array, Ragged
-from metaid.features import OK, Features
+from metaid.core.columns import Array, Ragged
+from metaid.spectra.features import OK, Features
 from metaid.spectra.peaks import merge_peaks
 from metaid.spectra.scans import Scans
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, offsets_of
-from metaid.jit import jit
+from metaid.core.columns import Array, Ragged, offsets_of
+from metaid.core.jit import jit
 
 # Peaks of different scans this close are one ion: about twice the scatter of an Orbitrap or a Q-TOF.
 MERGE_PPM = 10.0

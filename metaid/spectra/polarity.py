@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array, Ragged
+from metaid.core.columns import Array, Ragged
 
 # Around a formula's neutral mass, so that neither the electron's mass nor a calibration error leans to one side.
 MARKER_TOLERANCE_DA = 0.003

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, offsets_of
-from metaid.features import OK
+from metaid.core.columns import Array, Ragged, offsets_of
+from metaid.spectra.features import OK
 from metaid.spectra.grouping import SURVEY_WINDOW_DA
 from metaid.spectra.peaks import find_peak_end, tidy_peaks
 from metaid.spectra.scans import Scan

@@ -7,8 +7,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from metaid.columns import Array, Ragged, Table, offsets_of, texts
-from metaid.features import OK, Features
+from metaid.core.columns import Array, Ragged, Table, offsets_of, texts
+from metaid.spectra.features import OK, Features
 from metaid.spectra.peaks import tidy_peaks
 
 # Profile survey scans of time-of-flight instruments, the largest real spectra, have up to about a million points.

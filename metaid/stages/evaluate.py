@@ -12,11 +12,11 @@ import numpy as np
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import format_formula, parse_formula
-from metaid.columns import Array
-from metaid.errors import InputError
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
+from metaid.evaluation.metrics import SURE, TOPS, area_under_curve, calibration_error, paired_interval, top_hits
+from metaid.inputs.truth import Truth, find_truths
 from metaid.rank.candidates import Outcomes, short_keys
-from metaid.rank.metrics import SURE, TOPS, area_under_curve, calibration_error, paired_interval, top_hits
-from metaid.stages.truth import Truth, find_truths
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
 

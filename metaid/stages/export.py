@@ -6,27 +6,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
-from metaid.columns import Array
-from metaid.environment import utf8_stdout
-from metaid.errors import InputError
-from metaid.formats import signatures
-from metaid.formats.delimited import write_rows
-from metaid.formats.feature_table import FeatureTable, join_features, read_feature_table
-from metaid.formats.values import one_line
-from metaid.formats.write_feature_table import write_feature_table
-from metaid.formats.write_graphml import write_graphml
-from metaid.formats.write_mgf import write_mgf
-from metaid.formats.write_msp import write_msp
-from metaid.formats.write_mztab import Study, write_mztab
-from metaid.formats.write_sdf import write_sdf
-from metaid.formats.write_trees import write_trees
+from metaid.core.columns import Array
+from metaid.core.environment import utf8_stdout
+from metaid.core.errors import InputError
+from metaid.formats.common.delimited import write_rows
+from metaid.formats.export import signatures
+from metaid.formats.export.feature_table import write_feature_table
+from metaid.formats.export.graphml import write_graphml
+from metaid.formats.export.mgf import write_mgf
+from metaid.formats.export.msp import write_msp
+from metaid.formats.export.mztab import Study, write_mztab
+from metaid.formats.export.sdf import write_sdf
+from metaid.formats.export.trees import write_trees
+from metaid.formats.export.values import one_line
+from metaid.formats.tables.feature_table import FeatureTable, join_features, read_feature_table
 from metaid.report.trees import sheet_svg
-from metaid.results import Result, Tree
-from metaid.stages.tables import best_hits, read_columns, read_table
+from metaid.results.reader import read_results
+from metaid.results.records import Result, Tree
+from metaid.results.tables import best_hits, read_columns, read_table
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.ownership import check_own, create_text
-from metaid.store.results import read_results
 from metaid.store.stage import Source, open_stage, read_recipe
 
 _WITH_TREES = ("trees", "predictions", "ranks")

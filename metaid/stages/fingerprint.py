@@ -10,16 +10,16 @@ from pathlib import Path
 import h5py
 
 from metaid.chem import STANDARDISER
-from metaid.columns import Array, Table
-from metaid.errors import InputError
-from metaid.features import OK
+from metaid.core.columns import Array, Table
+from metaid.core.errors import InputError
+from metaid.core.parallel import map_processes, progress
+from metaid.core.shard import WHOLE, Shard, owns
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER, probe
 from metaid.fingerprints.vocabulary import list_substructures
-from metaid.parallel import map_processes, progress
 from metaid.properties.classes import DEFINITIONS, classify
 from metaid.properties.retention import Times
-from metaid.shard import WHOLE, Shard, owns
+from metaid.spectra.features import OK
 from metaid.stages.index import index_structures
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file, open_stage

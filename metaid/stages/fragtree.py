@@ -10,20 +10,20 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from metaid.columns import Array, blocks
+from metaid.core.columns import Array, blocks
+from metaid.core.errors import InputError
+from metaid.core.parallel import map_processes, map_threads, progress
+from metaid.core.shard import WHOLE, Shard
 from metaid.data import DEFAULT, model_path
-from metaid.errors import InputError
-from metaid.features import OK, Features
-from metaid.fragtree.accuracy import Accuracy
-from metaid.fragtree.calibration import choose_sample, estimate_accuracy, has_rough_masses
-from metaid.fragtree.hypotheses import Hypotheses
-from metaid.fragtree.model import SCORING, TreeModel
-from metaid.fragtree.query import UNIT_RESOLUTION
-from metaid.fragtree.search import find_hypotheses
-from metaid.fragtree.settings import MAX_MZ, SearchSettings
-from metaid.parallel import map_processes, map_threads, progress
-from metaid.shard import WHOLE, Shard
-from metaid.stages.reference_trees import compute_reference_trees, describe_skipped, read_tree_model
+from metaid.fragtree.search.calibration import choose_sample, estimate_accuracy, has_rough_masses
+from metaid.fragtree.search.formulas import find_hypotheses
+from metaid.fragtree.search.model import SCORING, TreeModel
+from metaid.fragtree.search.query import UNIT_RESOLUTION
+from metaid.fragtree.search.settings import MAX_MZ, SearchSettings
+from metaid.fragtree.training.library import compute_reference_trees, describe_skipped, read_tree_model
+from metaid.fragtree.trees.accuracy import Accuracy
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.spectra.features import OK, Features
 from metaid.store import hdf5
 from metaid.store.queries import share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from metaid import data
-from metaid.errors import InputError
-from metaid.formats import signatures
+from metaid.core.errors import InputError
+from metaid.core.shard import WHOLE, Shard
+from metaid.formats.export import signatures
 from metaid.rank.settings import Evidence, RankSettings
-from metaid.shard import WHOLE, Shard
+from metaid.results.summary import summarise
 from metaid.stages.export import export
 from metaid.stages.fragtree import compute_trees
 from metaid.stages.index import ensure_database
@@ -17,7 +18,6 @@ from metaid.stages.parse import parse_spectra
 from metaid.stages.predict import predict_from_trees
 from metaid.stages.rank import rank_candidates
 from metaid.stages.report import warn_if_outdated, write_report
-from metaid.stages.summary import summarise
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.ownership import check_own, claim_folder

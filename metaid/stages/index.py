@@ -15,14 +15,14 @@ import numpy as np
 
 from metaid import data
 from metaid.chem import STANDARDISER
-from metaid.columns import Array, Table, blocks, texts
-from metaid.errors import InputError
+from metaid.core.cache import cache_folder
+from metaid.core.columns import Array, Table, blocks, texts
+from metaid.core.errors import InputError
+from metaid.core.parallel import map_processes, progress
+from metaid.core.shard import WHOLE, Shard, owns
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import FINGERPRINTER
-from metaid.folders import cache_folder
-from metaid.formats.structures import StructureRecord, read_structures
-from metaid.parallel import map_processes, progress
-from metaid.shard import WHOLE, Shard, owns
+from metaid.formats.structures.records import StructureRecord, read_structures
 from metaid.store import hdf5
 from metaid.store.checkpoints import checkpoints
 from metaid.store.database import PAGE_ROWS, merge_sorted, write_structures

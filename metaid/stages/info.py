@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from metaid.shard import WHOLE
+from metaid.core.shard import WHOLE
 from metaid.store import hdf5
 from metaid.store.stage import KINDS, open_stage, read_recipe
 

@@ -9,17 +9,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from metaid.columns import Array, blocks
-from metaid.errors import InputError
-from metaid.features import Features
-from metaid.fragtree.hypotheses import Hypotheses
+from metaid.core.columns import Array, blocks
+from metaid.core.errors import InputError
+from metaid.core.parallel import map_threads, progress
+from metaid.core.shard import WHOLE, Shard, owns
+from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.kernels.landmarks import check_landmarks, choose_landmarks
 from metaid.kernels.matrix import STRIP_ROWS, compute_strip
 from metaid.kernels.names import DEFAULT_KERNELS, KERNEL_METHOD, parse_kernels
 from metaid.kernels.profiles import Profiles
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
-from metaid.parallel import map_threads, progress
-from metaid.shard import WHOLE, Shard, owns
+from metaid.spectra.features import Features
 from metaid.store import hdf5
 from metaid.store.disk import raise_if_failed
 from metaid.store.provenance import find_model, model_source

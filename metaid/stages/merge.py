@@ -7,7 +7,7 @@ from pathlib import Path
 
 import h5py
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.stages.fingerprint import join_fingerprints
 from metaid.stages.identify import STAGE_FILES, check_results, write_results
 from metaid.stages.index import join_databases

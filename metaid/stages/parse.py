@@ -18,15 +18,15 @@ import numpy as np
 
 from metaid.chem import STANDARDISER
 from metaid.chem.structure import skeleton
-from metaid.errors import InputError
-from metaid.features import OK, POLARITY_NAMES, Features
-from metaid.formats.spectra import name_inputs, read_inputs
-from metaid.parallel import progress
+from metaid.core.errors import InputError
+from metaid.core.parallel import progress
+from metaid.formats.spectra.detect import name_inputs, read_inputs
+from metaid.spectra import labels as parse_labels
+from metaid.spectra.features import OK, POLARITY_NAMES, Features
 from metaid.spectra.grouping import group_scans
+from metaid.spectra.labels import EXCLUDED, Notations
 from metaid.spectra.scans import Scan, Scans, tabulate
-from metaid.stages import parse_labels
-from metaid.stages.parse_labels import EXCLUDED, Notations
-from metaid.stages.parse_survey import Survey
+from metaid.spectra.whole_files import Survey
 from metaid.store import hdf5
 from metaid.store.atomic import naming_full_disk
 from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import h5py
 
-from metaid.columns import blocks
-from metaid.model.predictor import Predictions, Predictor, Svms
-from metaid.parallel import map_threads, progress
-from metaid.shard import WHOLE, Shard
+from metaid.core.columns import blocks
+from metaid.core.parallel import map_threads, progress
+from metaid.core.shard import WHOLE, Shard
 from metaid.stages.kernel import QUERY_ROWS, query_kernels_recipe, query_rows
 from metaid.store import hdf5
 from metaid.store.provenance import find_model
@@ -24,6 +23,7 @@ from metaid.store.queries import (
     write_predictions,
 )
 from metaid.store.stage import Recipe, Source, is_current, open_stage
+from metaid.svm.predictor import Predictions, Predictor, Svms
 
 log = logging.getLogger(__name__)
 

@@ -13,26 +13,14 @@ import h5py
 import numpy as np
 
 from metaid import data
-from metaid.columns import Array, blocks
-from metaid.errors import InputError
-from metaid.features import OK
+from metaid.core.columns import Array, blocks
+from metaid.core.errors import InputError
+from metaid.core.parallel import count_jobs, map_processes, progress
+from metaid.core.shard import WHOLE, Shard
 from metaid.fingerprints.structures import parent_mass
-from metaid.formats.feature_table import FeatureTable
-from metaid.model.predictor import Predictions
-from metaid.parallel import count_jobs, map_processes, progress
-from metaid.rank.candidates import FURTHER, Candidates, LikelyBits, Pools
-from metaid.rank.counts import CountColumn
-from metaid.rank.direct import Matcher, Matches
-from metaid.rank.evidence import EVIDENCE, Queries
-from metaid.rank.further import Standards
-from metaid.rank.matching import parent_formulas
-from metaid.rank.ranker import Ranker
-from metaid.rank.ranking import Context, FirstPass
-from metaid.rank.settings import Evidence, RankSettings
-from metaid.shard import WHOLE, Shard
-from metaid.stages.index import ensure_database
-from metaid.stages.rank_finish import finish_ranks
-from metaid.stages.rank_inputs import (
+from metaid.formats.tables.feature_table import FeatureTable
+from metaid.inputs.counts import CountColumn
+from metaid.inputs.evidence import (
     Keys,
     ensure_library,
     find_counts,
@@ -42,12 +30,24 @@ from metaid.stages.rank_inputs import (
     read_library,
     read_tables,
 )
+from metaid.rank.candidates import FURTHER, Candidates, LikelyBits, Pools
+from metaid.rank.evidence.library import Matcher, Matches
+from metaid.rank.first_pass import Context, FirstPass
+from metaid.rank.further import Standards
+from metaid.rank.ranker import Ranker
+from metaid.rank.scores.admission import parent_formulas
+from metaid.rank.scores.spectrum import SPECTRUM_EVIDENCE, Queries
+from metaid.rank.settings import Evidence, RankSettings
+from metaid.spectra.features import OK
+from metaid.stages.index import ensure_database
+from metaid.stages.rank_finish import finish_ranks
 from metaid.store import hdf5
 from metaid.store.database import find_skeletons, look_up
-from metaid.store.model import read_properties, read_ranker, read_witnesses
+from metaid.store.model import read_properties, read_ranker, read_spectrum_scorer
 from metaid.store.provenance import find_model
 from metaid.store.queries import append_rows, read_block, settle_shard, share_of, write_in_pieces
 from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
+from metaid.svm.predictor import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +165,7 @@ def _write(
     first_pass, ranker = _load(search.model, search.settings.score)
     matches = further.matcher.match(block.features) if further.matcher else Matches.empty(0)
     append_rows(target, block.tables() | {"matches": matches.best(len(block.features))})
-    target.attrs.update(evidence=json.dumps(EVIDENCE), further=json.dumps(FURTHER))
+    target.attrs.update(evidence=json.dumps(SPECTRUM_EVIDENCE), further=json.dumps(FURTHER))
     target.attrs["ccs_error"] = first_pass.cross_sections.error
     for name, part in {
         "ranker": ranker,
@@ -203,7 +203,7 @@ def _of_features(table: Any, features: Array) -> tuple[Any, Array]:
 @lru_cache(maxsize=1)
 def _load(model: Source, score: str) -> tuple[FirstPass, Ranker]:
     path, ranker = Path(model.path), read_ranker(Path(model.path), score)
-    return FirstPass(read_witnesses(path), ranker.scorer, *read_properties(path)), ranker
+    return FirstPass(read_spectrum_scorer(path), ranker.scorer, *read_properties(path)), ranker
 
 
 def _run(search: _Search, task: _Task) -> tuple[Candidates, Pools]:

@@ -10,19 +10,19 @@ import h5py
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from metaid.columns import Array
-from metaid.features import OK
-from metaid.fragtree.query import MULTIPLY_CHARGED
+from metaid.core.columns import Array
+from metaid.core.shard import WHOLE
+from metaid.fragtree.search.query import MULTIPLY_CHARGED
+from metaid.inputs.evidence import Keys, join_tables, read_tables
 from metaid.rank.candidates import Candidates, LikelyBits, Pools
-from metaid.rank.conclusion import Case, Judge, cut
-from metaid.rank.direct import Matches
-from metaid.rank.prior import COUNT, OF_MODEL, REFERENCED, SUSPECT, Prior
+from metaid.rank.evidence.library import Matches
+from metaid.rank.last_pass import Case, Judge, cut
 from metaid.rank.ranker import Ranker
+from metaid.rank.scores.prior import COUNT, OF_MODEL, REFERENCED, SUSPECT, Prior
 from metaid.rank.settings import RankSettings
 from metaid.related.ions import Roles
-from metaid.related.run import Tabled
-from metaid.shard import WHOLE
-from metaid.stages.rank_inputs import Keys, join_tables, read_tables
+from metaid.related.run import FeatureTableValues
+from metaid.spectra.features import OK
 from metaid.stages.rank_survey import Survey, survey_run
 from metaid.store import hdf5, queries
 from metaid.store.provenance import find_source
@@ -66,7 +66,7 @@ def finish_ranks(parts: Sequence[Path], target: h5py.File) -> None:
 
 
 def _read_cases(
-    parts: Sequence[Path], table: Tabled | None, survey: Survey, same_method: bool
+    parts: Sequence[Path], table: FeatureTableValues | None, survey: Survey, same_method: bool
 ) -> Iterator[tuple[Block, Case, Matches]]:
     start, first_hypothesis = 0, 0
     for part in parts:
@@ -96,7 +96,7 @@ def _read_cases(
                 start, first_hypothesis = rows.stop, hypotheses.stop
 
 
-def _apply_table(block: Block, table: Tabled) -> Array:
+def _apply_table(block: Block, table: FeatureTableValues) -> Array:
     """Fill in the times and cross sections that the features lack. Returns a mask of those that it rules out."""
     features = block.features
     for own, stated in ((features.rt_s, table.rt_s), (features.ccs, table.ccs)):
@@ -108,7 +108,7 @@ def _apply_table(block: Block, table: Tabled) -> Array:
     return charged
 
 
-def _join_tables(parts: Sequence[Path], target: h5py.File) -> Tabled | None:
+def _join_tables(parts: Sequence[Path], target: h5py.File) -> FeatureTableValues | None:
     """The tables must still be where the shards found them, or beside the shards."""
     sources = [Source(**source) for source in json.loads(target.attrs["sources"])]
     if not (paths := [find_source(parts[0], source) for source in sources if source.role == "features"]):

@@ -9,14 +9,14 @@ import h5py
 import numpy as np
 
 from metaid.chem.formula import ELECTRON_MASS, formula_mass
-from metaid.columns import Array, Table
-from metaid.features import OK
-from metaid.rank.conclusion import Case, Judge, Witness
+from metaid.core.columns import Array, Table
 from metaid.rank.further import CrossSection, Neighbours, Retention, Sightings, Standards
+from metaid.rank.last_pass import Case, Judge, Witness
 from metaid.related.ions import Roles, settle_ions
-from metaid.related.run import Readings, Run, Tabled
+from metaid.related.run import FeatureTableValues, IonHypotheses, Run
 from metaid.related.similar import Edges, find_similar
 from metaid.spectra.cosine import Fragments
+from metaid.spectra.features import OK
 from metaid.store import hdf5
 from metaid.store.queries import Block
 
@@ -48,7 +48,9 @@ class _Seen(Table):
     best: Sightings
 
 
-def survey_run(cases: Iterable[tuple[Block, Case]], judge: Judge, table: Tabled | None, ranks: h5py.File) -> Survey:
+def survey_run(
+    cases: Iterable[tuple[Block, Case]], judge: Judge, table: FeatureTableValues | None, ranks: h5py.File
+) -> Survey:
     """`ranks` is the output, with its parameters and what all pieces share."""
     parameters = json.loads(ranks.attrs["parameters"])
     parts, of_hypotheses = zip(*(_look(block, case, judge) for block, case in cases), strict=True)
@@ -57,7 +59,7 @@ def survey_run(cases: Iterable[tuple[Block, Case]], judge: Judge, table: Tabled 
     survey, best = Survey(), seen.best
     if parameters["related"]:
         apex_s = np.where(np.isnan(seen.rt_s), np.nan, table.rt_s) if table else seen.rt_s
-        run = Run(seen.feature_id, method, apex_s, seen.spectra, Readings.concatenate(of_hypotheses), table)
+        run = Run(seen.feature_id, method, apex_s, seen.spectra, IonHypotheses.concatenate(of_hypotheses), table)
         (support, roles, ions), similar = settle_ions(run), find_similar(seen.spectra)
         best = replace(best, confidence=best.confidence * (1 - roles.elsewhere))
         survey = Survey(support=support, roles=roles, edges=Edges.concatenate([ions, similar]))
@@ -86,7 +88,7 @@ def _some(lines: list[str], opening: str) -> str:
     return f"{opening} {', '.join(lines[:_NAMED_AT_MOST])}{more}" if lines else ""
 
 
-def _look(block: Block, case: Case, judge: Judge) -> tuple[_Seen, Readings]:
+def _look(block: Block, case: Case, judge: Judge) -> tuple[_Seen, IonHypotheses]:
     features, hypotheses, tree = block.features, block.hypotheses, block.hypotheses.tree
     candidates, _, chances = judge.conclude(case)
     searched, owners = features.status == OK, tree.parent.owners
@@ -104,4 +106,6 @@ def _look(block: Block, case: Case, judge: Judge) -> tuple[_Seen, Readings]:
         Fragments.of(replace(features, precursor_mz=precursor_mz)).strongest(_COMPARED_PEAKS),
         Sightings.of(candidates, len(features)),
     )
-    return seen, Readings(hypotheses.feature + case.start, hypotheses.formula, hypotheses.adduct, chances, fragment_mz)
+    return seen, IonHypotheses(
+        hypotheses.feature + case.start, hypotheses.formula, hypotheses.adduct, chances, fragment_mz
+    )

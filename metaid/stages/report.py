@@ -8,22 +8,22 @@ from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from metaid.columns import blocks
-from metaid.errors import InputError
+from metaid.core.columns import blocks
+from metaid.core.errors import InputError
+from metaid.core.parallel import map_processes, progress
 from metaid.fingerprints.vocabulary import Vocabulary
-from metaid.formats import signatures
-from metaid.fragments.explain import Explainer
-from metaid.fragments.model import FragmentModel
-from metaid.parallel import map_processes, progress
+from metaid.formats.export import signatures
+from metaid.fragmenter.explain import Explainer
+from metaid.fragmenter.model import FragmentModel
 from metaid.report.depiction import Substructures
 from metaid.report.details import Detailer, table_row
 from metaid.report.hits_page import BLOCK_FEATURES, pack, render_hits
-from metaid.results import Result
+from metaid.results.reader import evidence_kinds, read_results
+from metaid.results.records import Result
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.ownership import check_own, create_text
 from metaid.store.provenance import find_model
-from metaid.store.results import evidence_kinds, read_results
 from metaid.store.stage import Recipe, Source, open_stage, read_recipe
 
 log = logging.getLogger(__name__)

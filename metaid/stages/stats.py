@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from metaid.columns import Array, texts
-from metaid.errors import InputError
-from metaid.formats import signatures
-from metaid.formats.delimited import write_rows
-from metaid.formats.feature_table import FeatureTable, join_features
-from metaid.formats.text import is_blank
-from metaid.stages.study import load_study
+from metaid.core.columns import Array, texts
+from metaid.core.errors import InputError
+from metaid.formats.common.delimited import write_rows
+from metaid.formats.common.text import is_blank
+from metaid.formats.export import signatures
+from metaid.formats.tables.feature_table import FeatureTable, join_features
+from metaid.inputs.study import load_study
+from metaid.report.stats_page import render_report
 from metaid.stats.findings import Findings, analyse
 from metaid.stats.methods import METHODS
-from metaid.stats.report import render_report
 from metaid.stats.settings import Model, Preprocessing, Samples
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
@@ -87,7 +87,7 @@ def _label_features(tables: list[FeatureTable], names: list[str], ranks: Sequenc
 
 def _join_hits(tables: list[FeatureTable], ranks: Sequence[Path], rt_s: Array) -> dict[str, Array]:
     """Each file of ranks must belong to a table, but a table (of proteins, say) need not have one."""
-    from metaid.stages.tables import best_hits
+    from metaid.results.tables import best_hits
 
     found: list[list[dict]] = [[{}] * len(table.feature_id) for table in tables]
     for path in ranks:

@@ -11,33 +11,33 @@ import h5py
 import numpy as np
 
 from metaid import data
-from metaid.columns import Array, blocks
-from metaid.errors import InputError
+from metaid.core.columns import Array, blocks
+from metaid.core.errors import InputError
+from metaid.core.parallel import map_beside
+from metaid.core.shard import WHOLE, Shard, owns
 from metaid.fingerprints.structures import Structures
 from metaid.fingerprints.substructures import probe
 from metaid.fingerprints.vocabulary import Vocabulary, choose_bits, to_matrix
-from metaid.fragments.fit import fit_fragment_model
-from metaid.fragments.model import FragmentModel
-from metaid.fragtree.reference import References
+from metaid.fragmenter.fit import fit_fragment_model
+from metaid.fragmenter.model import FragmentModel
+from metaid.fragtree.training.library import read_references
+from metaid.fragtree.training.reference import References
 from metaid.kernels.matrix import alignment_sums, mixed_matrix
 from metaid.kernels.profiles import Profiles
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
-from metaid.model.corpus import Corpus
-from metaid.model.nystroem import NystroemSvms
-from metaid.model.svm import fit_svms
-from metaid.model.validation import FOLDS, FittedBits, Solver, fit_bits
-from metaid.model.weights import solve_weights, uniform_weights
-from metaid.parallel import map_beside
 from metaid.properties.classes import choose_classes
-from metaid.shard import WHOLE, Shard, owns
 from metaid.stages.index import ensure_database
-from metaid.stages.reference_trees import read_references
-from metaid.stages.train_finish import FRAGMENTS, Fitted, finish_model
-from metaid.stages.train_properties import Properties, fit_properties, read_ions
 from metaid.store import hdf5
 from metaid.store.checkpoints import Checkpoints, checkpoints
 from metaid.store.provenance import find_source
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.svm.nystroem import NystroemSvms
+from metaid.svm.solver import fit_svms
+from metaid.svm.validation import FOLDS, FittedBits, Solver, fit_bits
+from metaid.svm.weights import solve_weights, uniform_weights
+from metaid.training.corpus import Corpus
+from metaid.training.finish import FRAGMENTS, Fitted, finish_model
+from metaid.training.properties import Properties, fit_properties, read_ions
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from metaid.columns import Array
+from metaid.core.columns import Array
 from metaid.stats.preprocess import Prepared
 from metaid.stats.result import Result, numbered, principal_components, root_mean_square
 from metaid.stats.settings import Model

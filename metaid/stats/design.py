@@ -6,8 +6,8 @@ from math import ceil, exp, lgamma
 
 import numpy as np
 
-from metaid.columns import Array
-from metaid.errors import InputError
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
 from metaid.stats.study import Response
 
 FEWEST_PER_CLASS = 4  # three against three cannot give a p-value below 0.1

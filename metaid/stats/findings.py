@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import kruskal
 
-from metaid.columns import Array, texts
-from metaid.errors import InputError
+from metaid.core.columns import Array, texts
+from metaid.core.errors import InputError
 from metaid.stats.methods import METHODS
 from metaid.stats.preprocess import STATUS_NAMES, Prepared, describe, prepare
 from metaid.stats.result import Result, numbered

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from metaid.columns import Array
-from metaid.parallel import map_threads
+from metaid.core.columns import Array
+from metaid.core.parallel import map_threads
 from metaid.stats.preprocess import Prepared, prepare
 from metaid.stats.result import Result, numbered, principal_components
 from metaid.stats.settings import Model

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
-from metaid.columns import Array
-from metaid.errors import InputError
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
 from metaid.stats.preprocess import Prepared
 from metaid.stats.result import Result, numbered
 from metaid.stats.settings import Model

@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from metaid.columns import Array
-from metaid.errors import InputError
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
 from metaid.stats.quality import mean_detected, mean_intensity
 from metaid.stats.settings import Preprocessing
 from metaid.stats.study import Block, Study

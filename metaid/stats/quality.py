@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array
-from metaid.errors import InputError
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
 from metaid.stats.settings import LOG_SCALES, Preprocessing
 from metaid.stats.study import Block
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.decomposition import PCA
 
-from metaid.columns import Array
+from metaid.core.columns import Array
 from metaid.stats.validation import Validation
 
 

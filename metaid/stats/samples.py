@@ -7,10 +7,10 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from metaid.columns import Array, texts
-from metaid.errors import InputError
-from metaid.formats.quantities import is_number, parse_quantities
-from metaid.formats.text import normalise_key
+from metaid.core.columns import Array, texts
+from metaid.core.errors import InputError
+from metaid.formats.common.text import normalise_key
+from metaid.formats.tables.quantities import is_number, parse_quantities
 from metaid.stats.study import Response
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}  # not "none", which is a treatment

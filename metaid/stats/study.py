@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.columns import Array
+from metaid.core.columns import Array
 from metaid.stats.settings import Preprocessing
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from metaid.columns import Array
-from metaid.model.weights import kernel_weights
+from metaid.core.columns import Array
 from metaid.stats.preprocess import Prepared
 from metaid.stats.result import Result, numbered, principal_components, root_mean_square
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
 from metaid.stats.validation import Learner, validate
+from metaid.svm.weights import kernel_weights
 
 COSTS = (0.3, 3.0, 30.0)  # for kernels whose diagonal is about 1
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from metaid.columns import Array, texts
+from metaid.core.columns import Array, texts
 from metaid.stats.preprocess import Prepared
 from metaid.stats.study import Study
 

@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from metaid.columns import Array
-from metaid.errors import InputError
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
 from metaid.stats.preprocess import Prepared
 from metaid.stats.result import Result, numbered, principal_components
 from metaid.stats.settings import Model

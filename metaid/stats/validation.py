@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import rankdata
 
-from metaid.columns import Array
-from metaid.parallel import map_threads, progress
+from metaid.core.columns import Array
+from metaid.core.parallel import map_threads, progress
 from metaid.stats.design import Round, draw_folds, draw_rounds
 from metaid.stats.preprocess import prepare
 from metaid.stats.settings import Model

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _ABANDONED_S = 7 * 24 * 3600

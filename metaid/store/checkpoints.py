@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.store import hdf5
 from metaid.store.atomic import NoRoomError, naming_full_disk, remove_pieces
 from metaid.store.stage import Recipe, create_stage, follows, open_stage

@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from metaid.columns import Array, blocks
+from metaid.core.columns import Array, blocks
 from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
 from metaid.fingerprints.substructures import probe
 from metaid.store import hdf5

@@ -15,7 +15,7 @@ from typing import Any, cast, get_args, get_origin, get_type_hints
 import h5py
 import numpy as np
 
-from metaid.columns import Array, Ragged, blocks, offsets_of, texts
+from metaid.core.columns import Array, Ragged, blocks, offsets_of, texts
 from metaid.store.disk import raise_if_failed
 from metaid.store.migrations import ADDED_FIELDS
 

@@ -2,23 +2,23 @@
 
 from pathlib import Path
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.fingerprints.substructures import probe
 from metaid.fingerprints.vocabulary import Vocabulary
-from metaid.fragments.model import FragmentModel
-from metaid.fragments.score import FragmentScorer
+from metaid.fragmenter.model import FragmentModel
+from metaid.fragmenter.score import FragmentScorer
 from metaid.properties.cross_section import CrossSections
 from metaid.properties.regression import METHOD, Regressor
-from metaid.rank.evidence import Witnesses
-from metaid.rank.fingerprint_scores import BitStatistics
-from metaid.rank.library import Library, TrainingStructures
 from metaid.rank.ranker import RANKING_METHOD, Ranker
-from metaid.rank.whitening import WhitenedCosine, Whitening
+from metaid.rank.scores.fingerprints import BitStatistics
+from metaid.rank.scores.spectrum import SpectrumScorer
+from metaid.rank.scores.training_library import Library, TrainingStructures
+from metaid.rank.scores.whitening import WhitenedCosine, Whitening
 from metaid.store import hdf5
 from metaid.store.stage import open_stage, require_method
 
 
-def read_witnesses(model: Path) -> Witnesses:
+def read_spectrum_scorer(model: Path) -> SpectrumScorer:
     with open_stage(model, "model") as file:
         if file.attrs["probe"] != probe():
             raise InputError(
@@ -26,7 +26,7 @@ def read_witnesses(model: Path) -> Witnesses:
                 f"Install rdkit=={file.attrs['rdkit_version']}, or run metaid fingerprint and metaid train again."
             )
         structure, ion = (hdf5.read_column(file, name) for name in ("landmark_structure", "landmarks/profiles/ion"))
-        return Witnesses(
+        return SpectrumScorer(
             hdf5.read(file, "vocabulary", Vocabulary),
             hdf5.read(file, "statistics", BitStatistics),
             WhitenedCosine(hdf5.read(file, "whitening", Whitening)),

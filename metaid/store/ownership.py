@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.store.atomic import atomic_path, is_abandoned, name_process, naming_full_disk
 
 # In a result folder: the digests of each text file that metaid wrote there, by which an edited one is known.

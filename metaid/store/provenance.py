@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from metaid import data
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.store.stage import Source, read_recipe
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import h5py
 import numpy as np
 
-from metaid.columns import Array
-from metaid.errors import InputError
-from metaid.features import Features
-from metaid.fragtree.hypotheses import Hypotheses
-from metaid.model.predictor import Predictions
-from metaid.shard import WHOLE, Shard
+from metaid.core.columns import Array
+from metaid.core.errors import InputError
+from metaid.core.shard import WHOLE, Shard
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.spectra.features import Features
 from metaid.store import hdf5
 from metaid.store.checkpoints import checkpoints
 from metaid.store.stage import HEADER, Recipe, create_stage, open_stage, read_recipe
+from metaid.svm.predictor import Predictions
 
 PIECE_FEATURES = 2048
 _TYPICAL_MZ = 400.0  # a feature's work grows about as the square of its mass

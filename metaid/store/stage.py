@@ -16,14 +16,14 @@ import h5py
 
 from metaid import __version__
 from metaid.chem import STANDARDISER
-from metaid.errors import InputError
-from metaid.shard import WHOLE, Shard
+from metaid.core.errors import InputError
+from metaid.core.shard import WHOLE, Shard
 from metaid.store.atomic import atomic_path, refuse_overwrite, remove_pieces
 from metaid.store.disk import create_hdf5
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = ("kind", "format_version", "metaid_version", "parameters", "sources", "shard")
 # A shard of these is a smaller file of its kind, which the next stage can read as it is.
 _USABLE_SHARDS = ("trees", "kernels", "predictions", "ranks")

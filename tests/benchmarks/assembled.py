@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaid.features import Features
-from metaid.fragtree.records import group_records, merge_records, screen_records
+from metaid.fragtree.training.records import group_records, merge_records, screen_records
+from metaid.spectra.features import Features
 from metaid.stages.parse import parse_spectra
 from tests.benchmarks import formulas_setup as setup
 

@@ -16,15 +16,15 @@ import numpy as np
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import formula_vector
-from metaid.fragtree.accuracy import Accuracy
-from metaid.fragtree.hypotheses import Hypotheses
-from metaid.fragtree.keys import unpack
-from metaid.fragtree.prior import FormulaPrior, known_keys
-from metaid.fragtree.search import find_hypotheses
-from metaid.fragtree.settings import SearchSettings
+from metaid.fragtree.search.formulas import find_hypotheses
+from metaid.fragtree.search.prior import FormulaPrior, known_keys
+from metaid.fragtree.search.settings import SearchSettings
+from metaid.fragtree.training.library import read_tree_model
+from metaid.fragtree.trees.accuracy import Accuracy
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.fragtree.trees.keys import unpack
 from metaid.stages.fragtree import compute_trees
 from metaid.stages.parse import parse_spectra
-from metaid.stages.reference_trees import read_tree_model
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, create_stage, open_stage
 from tests.benchmarks import formulas_setup as setup

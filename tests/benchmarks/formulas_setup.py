@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from metaid.features import Features
+from metaid.spectra.features import Features
 from metaid.stages.fragtree import compute_trees
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5

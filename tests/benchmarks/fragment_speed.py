@@ -23,9 +23,9 @@ from threadpoolctl import threadpool_limits
 from metaid.chem.formula import MOLECULE_ELEMENTS
 from metaid.chem.graph import Graphs
 from metaid.data import MODEL
-from metaid.fragments.model import FragmentModel
-from metaid.fragments.peaks import Spectra
-from metaid.fragments.score import FragmentScorer
+from metaid.fragmenter.model import FragmentModel
+from metaid.fragmenter.peaks import Spectra
+from metaid.fragmenter.score import FragmentScorer
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from tests.benchmarks.formulas_setup import data, read_features

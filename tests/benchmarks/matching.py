@@ -11,7 +11,7 @@ import numpy as np
 from matchms import Spectrum
 from matchms.similarity import CosineGreedy
 
-from metaid.columns import pairs_within
+from metaid.core.columns import pairs_within
 from metaid.spectra.cosine import TOLERANCE_DA, Fragments, cosines
 from tests.benchmarks import assembled
 from tests.benchmarks import formulas_setup as setup

@@ -19,10 +19,10 @@ from sklearn.linear_model import LogisticRegression
 
 import metaid.data
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, format_formula, formula_mass, unsaturation
-from metaid.features import OK, Features
+from metaid.spectra.features import OK, Features
 from metaid.spectra.polarity import MARKER_TOLERANCE_DA, Ballot, Markers
+from metaid.spectra.whole_files import load_markers
 from metaid.stages.parse import parse_spectra
-from metaid.stages.parse_survey import load_markers
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
 

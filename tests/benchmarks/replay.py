@@ -9,10 +9,11 @@ import h5py
 import numpy as np
 
 from metaid import data
-from metaid.columns import offsets_of
+from metaid.core.columns import offsets_of
+from metaid.evaluation.metrics import top_hits
+from metaid.inputs.truth import find_truths
 from metaid.rank.candidates import Candidates, Outcomes, Pools, short_keys
-from metaid.rank.metrics import top_hits
-from metaid.rank.prior import SUSPECT
+from metaid.rank.scores.prior import SUSPECT
 from metaid.rank.settings import Evidence
 from metaid.stages.fingerprint import compute_fingerprints
 from metaid.stages.fragtree import compute_trees
@@ -20,7 +21,6 @@ from metaid.stages.merge import merge_shards
 from metaid.stages.parse import parse_spectra
 from metaid.stages.predict import predict_from_trees
 from metaid.stages.rank import rank_candidates
-from metaid.stages.truth import find_truths
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
 from tests.benchmarks import formulas_setup as setup

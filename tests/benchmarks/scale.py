@@ -11,11 +11,11 @@ import click
 import numpy as np
 
 from metaid import data
-from metaid.columns import texts
+from metaid.core.columns import texts
+from metaid.core.parallel import map_processes
 from metaid.fingerprints.structures import Structures, merge_isomers
-from metaid.parallel import map_processes
+from metaid.fragtree.training.library import read_references
 from metaid.stages.parse import parse_spectra
-from metaid.stages.reference_trees import read_references
 from metaid.store import hdf5
 from metaid.store.database import look_up, read_pages, write_structures
 from metaid.store.stage import create_stage, open_stage, read_recipe

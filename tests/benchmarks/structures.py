@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 import numpy as np
 
+from metaid.evaluation.metrics import SURE, TOPS, area_under_curve, calibration_error, reliability, top_hits
 from metaid.rank.candidates import Candidates, short_keys
-from metaid.rank.metrics import SURE, TOPS, area_under_curve, calibration_error, reliability, top_hits
-from metaid.rank.prior import Prior
+from metaid.rank.scores.prior import Prior
 from metaid.rank.settings import SCORES
 from metaid.stages.evaluate import evaluate
 from metaid.store import hdf5

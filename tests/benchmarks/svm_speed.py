@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from metaid.kernels.matrix import mixed_matrix
 from metaid.kernels.terms import Mixture
-from metaid.model.svm import fit_svms
-from metaid.model.validation import COST
 from metaid.stages.train import _BITS_IN_BATCH, _read_corpus, _read_strip
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
+from metaid.svm.solver import fit_svms
+from metaid.svm.validation import COST
 
 TRAINING = 10_000
 COMPARED_EVERY = 8

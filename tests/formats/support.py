@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from metaid.features import Features
-from metaid.formats.files import open_members
-from metaid.formats.spectra import read_scans
+from metaid.formats.common.files import open_members
+from metaid.formats.spectra.detect import read_scans
+from metaid.spectra.features import Features
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from metaid.store.stage import open_stage

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from metaid.errors import InputError
-from metaid.formats.delimited import parse_number, read_rows, read_table, write_rows
+from metaid.core.errors import InputError
+from metaid.formats.common.delimited import parse_number, read_rows, read_table, write_rows
 from tests.formats.support import save
 
 

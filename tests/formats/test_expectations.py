@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from metaid.chem.adduct import parse_adduct
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from tests.formats.support import CASES, parse, read_expectations, scans_of
 
 SPECTRUM_CASES = {name: row for name, row in read_expectations(CASES / "expected.tsv").items() if row["n_ms2"]}

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from metaid.columns import texts
-from metaid.errors import InputError
-from metaid.formats.feature_table import join_features, read_feature_table
-from metaid.formats.sample_table import match_names, read_sample_table
+from metaid.core.columns import texts
+from metaid.core.errors import InputError
+from metaid.formats.tables.feature_table import join_features, read_feature_table
+from metaid.formats.tables.sample_table import match_names, read_sample_table
 
 VALUES = [[1500.5, 30], [2, 0], [7, 41000]]
 MZMINE = (

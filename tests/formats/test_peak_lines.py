@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from metaid.formats.peak_lines import parse_peaks, scan_lines
+from metaid.formats.spectra.peak_lines import parse_peaks, scan_lines
 
 
 def test_compiled_numbers_are_pythons():

@@ -7,9 +7,9 @@ import socket
 import numpy as np
 import pytest
 
-from metaid.errors import InputError
-from metaid.formats import fields, mzml, record
-from metaid.formats.structures import read_structures
+from metaid.core.errors import InputError
+from metaid.formats.spectra import fields, mzml, record
+from metaid.formats.structures.records import read_structures
 from tests.formats import support
 from tests.formats.support import CASES, PEAKS, mgf, mzml_scan, parse, save, scans_of, zipped
 
@@ -153,7 +153,7 @@ TEMPLATES = {
 @pytest.mark.parametrize("seed", range(4))
 def test_what_is_written_is_read_back(kind, seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr("metaid.formats.text._BLOCK_BYTES", rng.choice([256, 4096]))
+    monkeypatch.setattr("metaid.formats.common.text._BLOCK_BYTES", rng.choice([256, 4096]))
     monkeypatch.setattr("metaid.stages.parse.BLOCK_SCANS", rng.choice([7, 100]))
     mark, gap = rng.choice(".,"), rng.choice([" ", "\t", "   "])
     text, expected = "", []

@@ -2,8 +2,8 @@ import pytest
 from rdkit import Chem
 
 from metaid.chem.structure import StructureError, standardise
-from metaid.errors import InputError
-from metaid.formats.structures import read_structures
+from metaid.core.errors import InputError
+from metaid.formats.structures.records import read_structures
 from tests.formats.support import CASES, read_expectations, save
 
 ETHANOL = "InChI=1S/C2H6O/c1-2-3/h3H,2H2,1H3"

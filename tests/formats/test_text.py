@@ -5,9 +5,9 @@ from compression import zstd
 
 import pytest
 
-from metaid.errors import InputError
-from metaid.formats import files, text
-from metaid.formats.text import read_lines
+from metaid.core.errors import InputError
+from metaid.formats.common import files, text
+from metaid.formats.common.text import read_lines
 from tests.formats.support import save, zipped
 
 PACKERS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress, zipped]

@@ -7,9 +7,9 @@ import numpy as np
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import ELECTRON_MASS, format_formula, formula_mass, formula_vector, parse_formula
 from metaid.chem.isotopes import isotope_patterns
-from metaid.columns import Ragged, texts
-from metaid.features import OK, Features
-from metaid.fragtree.keys import pack
+from metaid.core.columns import Ragged, texts
+from metaid.fragtree.trees.keys import pack
+from metaid.spectra.features import OK, Features
 
 CAFFEINE = "C8H10N4O2", "[M+H]+", "C8H11N4O2 C6H8N3O C5H8N3 C4H7N2 C3H5N2 C5H5N3O"
 TRYPTOPHAN = "C11H12N2O2", "[M+H]+", "C11H10NO2 C9H8NO C10H11N2 C10H10N C8H8N C9H10N C11H8NO"

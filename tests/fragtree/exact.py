@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csr_array
 
-from metaid.fragtree.graph import NO_EDGE, list_vertices, weigh_edges
+from metaid.fragtree.trees.graph import NO_EDGE, list_vertices, weigh_edges
 
 
 def build_graph(root, peaks, tables):

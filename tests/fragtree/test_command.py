@@ -2,10 +2,10 @@ import h5py
 import numpy as np
 import pytest
 
-from metaid.features import Features
-from metaid.fragtree.hypotheses import Hypotheses
+from metaid.fragtree.training.library import read_references, read_tree_model
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.spectra.features import Features
 from metaid.stages import fragtree
-from metaid.stages.reference_trees import read_references, read_tree_model
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, create_stage, open_stage, read_recipe
 from tests.fragtree.builders import CAFFEINE, CITRATE, COMPOUNDS, features_of, named, record_of, row_of

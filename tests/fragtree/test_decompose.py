@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from metaid.chem.formula import formula_mass, formula_vector, unsaturation
-from metaid.fragtree.decompose import decompose, heteroatom_parts
-from metaid.fragtree.keys import MAX_COUNTS, build_lookup, contains, half_bonds, look_up, masses_of, pack, unpack
+from metaid.fragtree.trees.decompose import decompose, heteroatom_parts
+from metaid.fragtree.trees.keys import MAX_COUNTS, build_lookup, contains, half_bonds, look_up, masses_of, pack, unpack
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 from metaid.chem.formula import format_formula
-from metaid.fragtree import network
-from metaid.fragtree.curriculum import draw_spectra
-from metaid.fragtree.describe import Description
-from metaid.fragtree.keys import unpack
-from metaid.fragtree.network import Example, fit_network, log_softmax
-from metaid.fragtree.prior import FormulaPrior
-from metaid.fragtree.records import group_records, merge_records, screen_records
-from metaid.fragtree.reference import first_look, learn_tables
-from metaid.fragtree.search import find_hypotheses
-from metaid.fragtree.simulate import simulate_queries
-from metaid.fragtree.tables import ScoringTables
-from metaid.fragtree.training import fit_ranker, leave_out
+from metaid.fragtree.search import network
+from metaid.fragtree.search.describe import Description
+from metaid.fragtree.search.formulas import find_hypotheses
+from metaid.fragtree.search.network import Example, fit_network, log_softmax
+from metaid.fragtree.search.prior import FormulaPrior
+from metaid.fragtree.training.curriculum import draw_spectra
+from metaid.fragtree.training.ranker import fit_ranker, leave_out
+from metaid.fragtree.training.records import group_records, merge_records, screen_records
+from metaid.fragtree.training.reference import first_look, learn_tables
+from metaid.fragtree.training.simulate import simulate_queries
+from metaid.fragtree.trees.keys import unpack
+from metaid.fragtree.trees.tables import ScoringTables
 from tests.fragtree.builders import CAFFEINE, CHOLINE, SUCROSE, features_of, key, named, record_of, row_of
 
 

@@ -5,12 +5,12 @@ import pytest
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import CL, ELECTRON_MASS, N, formula_mass, formula_vector
-from metaid.errors import InputError
-from metaid.fragtree.accuracy import Accuracy
-from metaid.fragtree.calibration import estimate_accuracy, has_rough_masses
-from metaid.fragtree.search import find_hypotheses
-from metaid.fragtree.settings import SearchSettings
-from metaid.fragtree.survey import read_charge, read_pattern
+from metaid.core.errors import InputError
+from metaid.fragtree.search.calibration import estimate_accuracy, has_rough_masses
+from metaid.fragtree.search.formulas import find_hypotheses
+from metaid.fragtree.search.ms1 import read_charge, read_pattern
+from metaid.fragtree.search.settings import SearchSettings
+from metaid.fragtree.trees.accuracy import Accuracy
 from tests.fragtree.builders import (
     ATRAZINE,
     CAFFEINE,

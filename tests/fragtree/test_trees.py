@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from metaid.chem.formula import ELECTRON_MASS, format_formula, formula_mass, formula_vector
-from metaid.fragtree.accuracy import Accuracy, ppm_to_da
-from metaid.fragtree.forest import collect_trees, grow_forest
-from metaid.fragtree.graph import NO_EDGE
-from metaid.fragtree.keys import pack
-from metaid.fragtree.peaks import MAX_PEAKS, clean_peaks, is_low_resolution, is_unit_resolution
-from metaid.fragtree.tables import count_tables
+from metaid.fragtree.trees.accuracy import Accuracy, ppm_to_da
+from metaid.fragtree.trees.forest import collect_trees, grow_forest
+from metaid.fragtree.trees.graph import NO_EDGE
+from metaid.fragtree.trees.keys import pack
+from metaid.fragtree.trees.peaks import MAX_PEAKS, clean_peaks, is_low_resolution, is_unit_resolution
+from metaid.fragtree.trees.tables import count_tables
 from tests.fragtree.builders import TRYPTOPHAN, key, row_of
 from tests.fragtree.exact import build_graph, optimum
 

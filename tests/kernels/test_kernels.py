@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from metaid.chem.formula import ELEMENTS, H, formula_mass, formula_vector
-from metaid.columns import Ragged
+from metaid.core.columns import Ragged
 from metaid.kernels import radial
 from metaid.kernels.names import KERNELS, parse_kernels
 from metaid.kernels.peaks import SIGMA_DA

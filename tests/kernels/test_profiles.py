@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from metaid.chem.formula import ELEMENTS, format_formula, formula_vector
-from metaid.columns import Ragged, texts
-from metaid.fragtree.hypotheses import Hypotheses, Trees
+from metaid.core.columns import Ragged, texts
+from metaid.fragtree.trees.hypotheses import Hypotheses, Trees
 from metaid.kernels.profiles import Profiles
 
 

@@ -4,7 +4,7 @@ from rdkit import Chem
 from rdkit.Chem import Crippen
 
 from metaid import data
-from metaid.columns import texts
+from metaid.core.columns import texts
 from metaid.fingerprints.structures import Structures, tabulate
 from metaid.properties.cross_section import CrossSections
 from metaid.properties.regression import Kernel, Regressor

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metaid.rank.agreement import Gradient, fit_bias
+from metaid.rank.evidence.agreement import Gradient, fit_bias
 
 
 def simulate(count, gradient, right_share=0.6, seed=0):

@@ -4,8 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from metaid.columns import Ragged
-from metaid.rank.fingerprint_scores import measure_bits, score_fingerprints
+from metaid.core.columns import Ragged
+from metaid.rank.scores.fingerprints import measure_bits, score_fingerprints
 
 STATES = np.array(list(product([False, True], repeat=5)))
 CANDIDATES = Ragged.of([np.flatnonzero(state) for state in STATES], np.int32)

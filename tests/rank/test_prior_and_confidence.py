@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from metaid.columns import Ragged
-from metaid.rank.confidence import Confidence, describe_list
-from metaid.rank.metrics import calibration_error
-from metaid.rank.prior import BOUNDS, Prior, contenders, prior_scores, traits_of
+from metaid.core.columns import Ragged
+from metaid.evaluation.metrics import calibration_error
+from metaid.rank.confidence.model import Confidence, describe_list
+from metaid.rank.scores.prior import BOUNDS, Prior, contenders, prior_scores, traits_of
 
 PRIOR = Prior(np.array([5.0, 5.0]), np.array([3.0, 3.0]))
 SEPARATION = 2.5

@@ -4,17 +4,17 @@ from rdkit import Chem, DataStructs
 
 from metaid.chem.formula import formula_vector
 from metaid.chem.structure import standardise
-from metaid.columns import Ragged, texts
+from metaid.core.columns import Ragged, texts
 from metaid.fingerprints.structures import merge_isomers, tabulate
-from metaid.fragtree.hypotheses import Hypotheses
-from metaid.model.platt import sigmoid
-from metaid.model.predictor import Predictor, Svms
-from metaid.model.svm import STEP, Solution
-from metaid.rank.decoys import generate_isomers
-from metaid.rank.fusion import fit_weights
-from metaid.rank.library import Library, TrainingStructures
-from metaid.rank.matching import admit
-from metaid.rank.whitening import WhitenedCosine, Whitening
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.rank.scores.admission import admit
+from metaid.rank.scores.fusion import fit_weights
+from metaid.rank.scores.training_library import Library, TrainingStructures
+from metaid.rank.scores.whitening import WhitenedCosine, Whitening
+from metaid.svm.platt import sigmoid
+from metaid.svm.predictor import Predictor, Svms
+from metaid.svm.solver import STEP, Solution
+from metaid.training.decoys import generate_isomers
 
 CHOLINE, BETAINE = "C[N+](C)(C)CCO", "C[N+](C)(C)CC(=O)[O-]"
 AMINOPENTANOL, NITROPENTANE = "NCCCCCO", "CCCCC[N+](=O)[O-]"

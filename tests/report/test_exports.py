@@ -14,7 +14,7 @@ from rdkit import Chem
 
 from metaid import read_table
 from metaid.chem.formula import parse_formula
-from metaid.formats.feature_table import read_feature_table
+from metaid.formats.tables.feature_table import read_feature_table
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
 from tests.report.support import ODD_ID, ODD_NAMES, ODD_SOURCE

@@ -4,16 +4,16 @@ from rdkit import Chem
 
 from metaid import data
 from metaid.chem.graph import Graphs
-from metaid.columns import Ragged, texts
+from metaid.chem.identifiers import url_of
+from metaid.core.columns import Ragged, texts
 from metaid.fingerprints.vocabulary import Vocabulary
-from metaid.fragments.explain import Explainer
-from metaid.fragments.model import FragmentModel
-from metaid.fragments.peaks import Spectra, clean
-from metaid.identifiers import url_of
+from metaid.fragmenter.explain import Explainer
+from metaid.fragmenter.model import FragmentModel
+from metaid.fragmenter.peaks import Spectra, clean
 from metaid.report.depiction import Substructures, depict, pattern_of
 from metaid.report.trees import lay_out
+from metaid.results.reader import read_results
 from metaid.store import hdf5
-from metaid.store.results import read_results
 from metaid.store.stage import open_stage
 
 

@@ -4,7 +4,7 @@ import matchms
 import numpy as np
 import pytest
 
-from metaid.columns import Ragged
+from metaid.core.columns import Ragged
 from metaid.related.similar import find_similar
 from metaid.spectra.cosine import Fragments, cosines
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metaid.columns import Ragged
+from metaid.core.columns import Ragged
 from metaid.spectra.peaks import MERGE_FLOOR_DA, MERGE_PPM, merge_peaks, tidy_peaks
 
 

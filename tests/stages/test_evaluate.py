@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from metaid.rank.metrics import area_under_curve, calibration_error, paired_interval, top_hits
+from metaid.evaluation.metrics import area_under_curve, calibration_error, paired_interval, top_hits
 from metaid.stages.evaluate import evaluate
 
 

@@ -6,7 +6,7 @@ import shutil
 import h5py
 import pytest
 
-from metaid.fragtree.settings import ADDUCT_SHARES
+from metaid.fragtree.search.settings import ADDUCT_SHARES
 
 
 def test_formulas_follow_the_models_adduct_shares_and_not_the_codes(

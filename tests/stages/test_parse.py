@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from metaid.columns import Ragged
+from metaid.core.columns import Ragged
 from metaid.stages import parse as stage
 from tests.formats.support import CAFFEINE, PEAKS, load, mgf, parse, save
 

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from metaid.parallel import map_processes
+from metaid.core.parallel import map_processes
 from metaid.stages import rank, train
 from metaid.store.stage import read_recipe
 

@@ -6,9 +6,9 @@ import pytest
 from metaid import data
 from metaid.kernels.matrix import mixed_matrix
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
-from metaid.model.validation import Folds
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
+from metaid.svm.validation import Folds
 from tests.stages.test_shards import contents
 
 
@@ -86,7 +86,7 @@ def test_a_real_library_fits_its_own_ranker_and_is_compared_on_held_out_compound
     metaid, reference_data, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("metaid.stages.train_ranking._MOST_QUERIES", 240)
+    monkeypatch.setattr("metaid.training.ranking._MOST_QUERIES", 240)
     library = reference_data / "library/open/cbio.mgf.gz"
     metaid("parse", library, "--hold-out", 0.08, "--held-out", "queries.h5", "-o", "library.h5")
     metaid("fragtree", "library.h5", "--reference", "-o", "trees.h5")

@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import pytest
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.store.ownership import claim_folder
 
 ROOT = Path(__file__).parents[2]

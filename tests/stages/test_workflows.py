@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from metaid.folders import cache_folder
-from metaid.parallel import count_jobs, map_processes
+from metaid.core.cache import cache_folder
+from metaid.core.parallel import count_jobs, map_processes
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
@@ -60,11 +60,9 @@ finish "$("$EXAMPLES/identify.sh" 3 results "$SAMPLES/queries.mgf" --model "our 
 def environment(tmp_path_factory):
     """One in which `metaid` is this source tree."""
     folder = tmp_path_factory.mktemp("bin")
-    (folder / "metaid").write_text(
-        f'#!/bin/sh\nPYTHONPATH="{EXAMPLES.parents[1]}" exec "{sys.executable}" -m metaid "$@"\n'
-    )
+    (folder / "metaid").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m metaid "$@"\n')
     (folder / "metaid").chmod(0o755)
-    return os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    return os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(EXAMPLES.parents[1])}
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +116,7 @@ CROWD = """
 import multiprocessing, pathlib, sys, numpy
 from metaid.kernels.profiles import contains
 from metaid.stages.index import ensure_database, index_structures
-from metaid.stages.tables import read_table
+from metaid.results.tables import read_table
 
 def job(_):
     start.wait()
@@ -178,8 +176,10 @@ def test_spawned_workers_give_the_same_results(metaid, trained, samples, tmp_pat
 def test_windows_gets_no_more_workers_than_it_allows(monkeypatch):
     asked = []
     monkeypatch.setattr("sys.platform", "win32")
-    monkeypatch.setattr("metaid.parallel.threadpool_limits", nullcontext)
-    monkeypatch.setattr("metaid.parallel.ProcessPoolExecutor", lambda n, *_: asked.append(n) or ThreadPoolExecutor(1))
+    monkeypatch.setattr("metaid.core.parallel.threadpool_limits", nullcontext)
+    monkeypatch.setattr(
+        "metaid.core.parallel.ProcessPoolExecutor", lambda n, *_: asked.append(n) or ThreadPoolExecutor(1)
+    )
     assert list(map_processes(abs, [-1, -2], jobs=128)) == [1, 2]
     assert asked == [61]
 

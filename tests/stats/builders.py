@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metaid.columns import texts
-from metaid.formats.delimited import write_rows
+from metaid.core.columns import texts
+from metaid.formats.common.delimited import write_rows
 from metaid.stats.settings import Preprocessing
 from metaid.stats.study import Block, Response, Study
 

@@ -142,7 +142,7 @@ def test_structures_come_from_ranks_of_the_same_run(metaid, small, tmp_path, mon
     hit = {"source": "run.mgf", "feature_id": "2", "precursor_mz": 100.251, "rt_s": 61.0, "confidence": 0.9}
     hit |= {"adduct": "[M+H]+", "name": "ethanol", "inchikey": "LFQSCWFLJHTTHZ", "smiles": "CCO"}
     hit |= {"formula": "CH2O2", "hit_formula": "C2H6O"}
-    monkeypatch.setattr("metaid.stages.tables.best_hits", lambda path: [hit])
+    monkeypatch.setattr("metaid.results.tables.best_hits", lambda path: [hit])
     (tmp_path / "ranks").touch()
     arguments = ["stats", "pca", *small(), "--ranks", tmp_path / "ranks", "--force"]
     metaid(*arguments)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from metaid.report.stats_plots import hotelling_radii
 from metaid.stats import unsupervised
 from metaid.stats.ga import evolve, separation
-from metaid.stats.plots import hotelling_radii
 from metaid.stats.preprocess import prepare
 from metaid.stats.settings import Model
 from metaid.stats.svm import Machine, svm

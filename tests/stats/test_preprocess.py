@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.stats.preprocess import CONSTANT, KEPT, RARE, prepare
 from metaid.stats.quality import Injections, correct_by_qcs, guess_scale, make_block
 from metaid.stats.settings import Preprocessing

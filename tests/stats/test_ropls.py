@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from metaid.stages.study import load_study
+from metaid.inputs.study import load_study
 from metaid.stats.methods import METHODS
 from metaid.stats.pls import predict_pls
 from metaid.stats.preprocess import prepare

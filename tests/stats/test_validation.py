@@ -3,7 +3,7 @@ import pytest
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from metaid.errors import InputError
+from metaid.core.errors import InputError
 from metaid.stats.design import draw_folds, draw_rounds
 from metaid.stats.methods import METHODS
 from metaid.stats.pls import Q2_PER_COMPONENT, fit_opls, predict_pls

@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
-from metaid.columns import Array, Ragged, Table, texts
-from metaid.errors import InputError
+from metaid.core.columns import Array, Ragged, Table, texts
+from metaid.core.errors import InputError
 from metaid.store import hdf5
 from metaid.store.stage import FORMAT_VERSION, Recipe, Source, create_stage, is_current, open_stage
 

@@ -1,0 +1,1 @@
+"""Measuring ranks and confidence against known answers."""

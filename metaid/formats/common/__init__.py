@@ -1,0 +1,1 @@
+"""What all readers share: archives and compression, text encodings, and delimited tables."""

@@ -1,0 +1,1 @@
+"""Writers of the formats that `export` offers: one module for each."""

@@ -1,0 +1,1 @@
+"""Readers of quantification tables and of sample metadata."""

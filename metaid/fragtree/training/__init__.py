@@ -1,0 +1,1 @@
+"""Learning the scoring of trees, and the formula ranker, from a library."""

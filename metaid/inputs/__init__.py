@@ -1,0 +1,1 @@
+"""Users' files, read and checked, as the arrays that the science takes."""

@@ -1,0 +1,1 @@
+"""Scores of a candidate structure from one feature's own spectrum."""

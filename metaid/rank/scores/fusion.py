@@ -1,0 +1,86 @@
+"""One score from all the evidence: a weighted sum, fitted so that its softmax over a list picks the truth."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from metaid.core.columns import Array, offsets_of
+from metaid.rank.scores.prior import traits_of
+from metaid.rank.scores.spectrum import SPECTRUM_EVIDENCE
+
+_RIDGE = 1.0  # on standardised terms
+_NEWTON_STEPS = 50
+
+PRIOR_TRAITS = ("familiarity_if_new", "in_library")
+_FORMULA = ("formula_score", "known_formula")
+_FRAGMENTS = ("fragment_evidence", "fragment_likelihood", "fragment_heavy_likelihood", "fragment_observed")
+_MATCH = ("has_spectrum", "library_match", "close_match")
+_FINGERPRINTS = ("platt_ratio", "bayes", "fingerprint_cosine", "best_analogue", "mean_analogue")
+_EVERYTHING = (*_FORMULA, *_FRAGMENTS, *_MATCH, *_FINGERPRINTS, *PRIOR_TRAITS)
+# The terms of each score. The last is what a library too small for a ranker of its own inherits.
+TERMS = {
+    "fused": _EVERYTHING,
+    "spectrum": _EVERYTHING,
+    "platt": (*_FORMULA, "platt"),
+    "modified-platt": (*_FORMULA, "modified_platt"),
+    "bayes": (*_FORMULA, "bayes"),
+    "fragments": (*_FORMULA, *_FRAGMENTS),
+    "without-svms": (*_FORMULA, *_FRAGMENTS, *_MATCH, "in_library"),
+}
+# What each score's confidence reads of the best candidate.
+_FIT = (
+    "formula_score",
+    "explained_intensity",
+    "log_fragment_count",
+    "in_library",
+    "library_match",
+    "fragment_evidence",
+    "fragment_likelihood",
+    "fragment_overlap",
+    "fragment_explained",
+)
+OF_BEST = dict.fromkeys(TERMS, (*_FIT, "fingerprint_cosine", "nearest_spectrum", "mean_analogue", "complexity")) | {
+    "without-svms": _FIT
+}
+
+_CLOSE = 0.4  # about the kernel value of one compound on two instruments
+_DERIVED: dict[str, Callable[[dict[str, Array]], Array]] = {
+    "close_match": lambda column: np.maximum(column["library_match"] - _CLOSE, 0),
+    "familiarity_if_new": lambda column: traits_of(column["familiarity"], column["in_library"])[:, 0],
+    "complexity": lambda column: np.log(column["platt_ratio"] - column["platt"]),  # of the bits, with no spectrum
+    "log_fragment_count": lambda column: np.log1p(column["fragment_count"]),
+}
+
+
+def terms_of(evidence: Array, names: Sequence[str]) -> Array:
+    """float64 (candidates, names): columns of the evidence, and functions of them."""
+    column = dict(zip(SPECTRUM_EVIDENCE, evidence.T.astype(np.float64), strict=True))
+    return np.column_stack([_DERIVED[name](column) if name in _DERIVED else column[name] for name in names])
+
+
+def fit_weights(lists: Sequence[Array], truths: Sequence[int]) -> Array:
+    """Conditional logistic regression, on each list's terms (candidates, terms) and the row of its truth."""
+    starts = offsets_of([len(terms) for terms in lists])
+    owners = np.repeat(np.arange(len(lists)), np.diff(starts))
+    terms = np.concatenate([terms - terms[truth] for terms, truth in zip(lists, truths, strict=True)])
+    scales = np.sqrt((terms**2).mean(axis=0)) + 1e-9
+    terms /= scales
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        scores = terms @ weights
+        totals = np.logaddexp.reduceat(scores, starts[:-1])
+        return totals.sum() + _RIDGE * weights @ weights / 2, np.exp(scores - totals[owners])
+
+    weights = np.zeros(terms.shape[1])
+    value, chances = loss(weights)
+    for _ in range(_NEWTON_STEPS):
+        weighted = terms * chances[:, None]
+        means = np.add.reduceat(weighted, starts[:-1])
+        hessian = weighted.T @ terms - means.T @ means + _RIDGE * np.eye(len(weights))
+        step = np.linalg.solve(hessian, means.sum(axis=0) + _RIDGE * weights)
+        while (trial := loss(weights - step))[0] > value:
+            step /= 2
+        weights, (value, chances) = weights - step, trial
+        if np.abs(step).max() < 1e-4:
+            break
+    return weights / scales

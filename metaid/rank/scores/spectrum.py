@@ -1,0 +1,111 @@
+"""Everything that is known for and against each candidate of a feature."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaid.chem.adduct import parse_adduct
+from metaid.core.columns import Array, Table
+from metaid.fingerprints.structures import Structures
+from metaid.fingerprints.vocabulary import Vocabulary
+from metaid.fragmenter.peaks import Spectra
+from metaid.fragmenter.score import SCORE_NAMES, FragmentScorer
+from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.rank.scores.admission import admit
+from metaid.rank.scores.fingerprints import SCORES, BitStatistics, score_fingerprints
+from metaid.rank.scores.training_library import LIBRARY_EVIDENCE, Library
+from metaid.rank.scores.whitening import WhitenedCosine
+from metaid.spectra.features import Features
+from metaid.svm.predictor import Predictions
+
+_OF_HYPOTHESIS = ("formula_score", "known_formula", "explained_intensity", "fragment_count", "nearest_spectrum")
+_OF_FINGERPRINT = (*SCORES, "platt_ratio", "fingerprint_cosine")
+_OF_FRAGMENTS = tuple(f"fragment_{name}" for name in SCORE_NAMES)
+SPECTRUM_EVIDENCE = (*_OF_HYPOTHESIS, *_OF_FINGERPRINT, *LIBRARY_EVIDENCE, *_OF_FRAGMENTS, "familiarity")
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Features with their hypotheses, and a prediction for each of those."""
+
+    features: Features
+    tolerance_ppm: Array
+    hypotheses: Hypotheses
+    predictions: Predictions
+
+
+@dataclass(frozen=True)
+class ScoredPairs(Table):
+    """One feature's candidates."""
+
+    hypothesis: Array  # rows of the queries' hypotheses
+    structure: Array  # rows of the structures
+    adduct: Array
+    evidence: Array  # float32 (candidates, SPECTRUM_EVIDENCE)
+
+
+@dataclass(frozen=True)
+class SpectrumScorer:
+    """The parts of a model that give evidence."""
+
+    vocabulary: Vocabulary
+    statistics: BitStatistics
+    cosine: WhitenedCosine
+    library: Library
+    fragments: FragmentScorer
+
+    def weigh(
+        self, queries: Queries, structures: Structures, allowed: Callable[[int, Array], Array] | None = None
+    ) -> Iterator[ScoredPairs]:
+        """For each feature in turn. `allowed(feature, rows)` masks the structures that it may be ranked against."""
+        hypothesis, structure, adduct = admit(queries.hypotheses, structures)
+        pairs = ScoredPairs(hypothesis, structure, adduct, np.zeros((len(adduct), len(SPECTRUM_EVIDENCE)), np.float32))
+        ends = np.searchsorted(queries.hypotheses.feature[hypothesis], np.arange(len(queries.features) + 1))
+        for feature in range(len(queries.features)):
+            own = pairs.take(slice(ends[feature], ends[feature + 1]))
+            own = own.take(allowed(feature, own.structure)) if allowed else own
+            if len(own):
+                own.evidence[:] = self._evidence(queries, feature, own, structures.take(own.structure).described())
+            yield own
+
+    def _evidence(self, queries: Queries, feature: int, pairs: ScoredPairs, candidates: Structures) -> Array:
+        bits, sketches = self.vocabulary.bits_of(candidates.fingerprints), candidates.fingerprints.sketches()
+        frequency = self.statistics.frequency.astype(np.float64)
+        blind = np.bincount(bits.owners, np.log(frequency / (1 - frequency))[bits.values], len(bits))
+        blind += np.log1p(-frequency).sum()
+        parts, predictions = [], queries.predictions
+        for hypothesis in np.unique(pairs.hypothesis):
+            rows = slice(*np.searchsorted(pairs.hypothesis, [hypothesis, hypothesis + 1]))
+            some, probabilities = bits.take(rows), predictions.probabilities(hypothesis)[: len(frequency)]
+            scores = score_fingerprints(probabilities, self.statistics, some)
+            polarity = parse_adduct(pairs.adduct[rows.start]).polarity
+            neighbours = predictions.neighbour[hypothesis], predictions.similarity[hypothesis]
+            columns = [
+                np.tile(_of_hypothesis(queries, hypothesis), (len(some), 1)),
+                scores,
+                scores[:, 0] - blind[rows],
+                self.cosine.score(probabilities, some),
+                self.library.weigh(candidates.skeletons[rows], sketches[rows], polarity, *neighbours),
+            ]
+            parts.append(np.column_stack(columns))
+        spectra = spectra_of(queries.features, queries.tolerance_ppm, np.full(len(pairs), feature), pairs.adduct)
+        fragments = self.fragments.score(candidates.graphs, spectra)
+        return np.column_stack([np.concatenate(parts), fragments, self.library.familiarity(sketches)])
+
+
+def spectra_of(features: Features, tolerance_ppm: Array, rows: Array, adducts: Array) -> Spectra:
+    """Some features as the fragment model reads them."""
+    peaks = features.mz.take(rows), features.intensity.take(rows)
+    return Spectra(features.precursor_mz[rows], adducts, tolerance_ppm[rows], *peaks)
+
+
+def _of_hypothesis(queries: Queries, row: int) -> list[float]:
+    hypotheses = queries.hypotheses
+    return [
+        hypotheses.score[row],
+        hypotheses.known_bonus[row],
+        hypotheses.explained_intensity[row],
+        len(hypotheses.tree.parent[row]) - 1,
+        queries.predictions.similarity[row, 0],
+    ]
