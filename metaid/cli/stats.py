@@ -1,4 +1,4 @@
-"""metaid stats"""
+"""The command `metaid stats`, with a subcommand for each method."""
 
 import re
 from collections.abc import Callable
@@ -16,21 +16,25 @@ _DEFAULTS = {field.name: field.default for kind in _SETTINGS.values() for field 
 
 
 def _setting(flags: str, kind: Any, text: str, **more: Any) -> Callable[..., Any]:
-    """An option for the field of the same name, with its default."""
-    default = _DEFAULTS[flags.split()[-1].split("/")[0][2:].replace("-", "_")]
+    """An option for the settings field of the same name, with that field's default. A tuple as `kind` lists choices."""
+    long_flag = flags.split()[-1].partition("/")[0]  # of "-y --response" or "--log/--no-log"
+    default = _DEFAULTS[long_flag.removeprefix("--").replace("-", "_")]
     kind = click.Choice(kind) if isinstance(kind, tuple) else kind
     return click.option(*flags.split(), type=kind, default=default, show_default=bool(default), help=text, **more)
 
 
 def _column(flags: str, text: str) -> Callable[..., Any]:
+    """An option that names a column of the metadata."""
     return _setting(flags, str, text, metavar="COLUMN")
 
 
 def _selector(flags: str, text: str) -> Callable[..., Any]:
+    """An option that picks samples, and may be repeated."""
     return _setting(flags, str, text, metavar="SAMPLES", multiple=True)
 
 
 def _count(flags: str, least: int, text: str) -> Callable[..., Any]:
+    """An option that takes a whole number of at least `least`."""
     return _setting(flags, click.IntRange(least), text, metavar="N")
 
 
@@ -77,6 +81,7 @@ _COMPONENTS = _count("--components", 1, "How many.  [default: chosen by cross-va
 
 
 def _validation(folds: int, permutations: int) -> list[Callable[..., Any]]:
+    """The options of a supervised method. The arguments are the method's defaults, for the help text."""
     return [
         _count("--folds", 3, f"Of the cross-validation.  [default: {folds}, or fewer for a small class]"),
         _count("--permutations", 0, f"Of the response, for the p-value.  [default: {permutations}]"),
@@ -97,6 +102,8 @@ def command() -> None:
 
 
 def _add_method(name: str, summary: str, example: str, *own: Callable[..., Any]) -> None:
+    """Add a method's subcommand, with its `own` options between the ones that all methods share."""
+
     def run(**given: Any) -> None:
         from metaid.stages.stats import stats
 

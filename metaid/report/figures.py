@@ -1,4 +1,4 @@
-"""One look for every plot."""
+"""The colours and style that all Matplotlib plots share, and their rendering as SVG."""
 
 import io
 import warnings
@@ -33,10 +33,12 @@ _STYLE: dict[Any, Any] = {
 
 
 def draw_svg(draw: Callable[[Axes], None], size_in: tuple[float, float] = (5.4, 4.0)) -> str:
-    """Have a function draw on fresh axes, and return the picture."""
+    """Call `draw` on new axes, and return the figure as an SVG element."""
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
-        figure, stream = Figure(size_in), io.StringIO()
+        figure = Figure(size_in)
+        stream = io.StringIO()
         draw(figure.add_axes((0.125, 0.125, 0.835, 0.775)))
         figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return stream.getvalue()[stream.getvalue().index("<svg") :]
+    document = stream.getvalue()
+    return document[document.index("<svg") :]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.report import stats_plots as plots
 from metaid.report.figures import draw_svg
 from metaid.report.page import number, render
@@ -31,6 +31,7 @@ _FIGURES = {
     "orthogonal_components": "Orthogonal",
     "adjusted_rand_index": "Adjusted Rand index",
 }
+_WITHOUT_TILE = {"folds", "permutations", "RMSEE"}
 _AXES = {
     "t": "Component",
     "t_ortho": "Orthogonal component",
@@ -41,80 +42,99 @@ _AXES = {
 
 @dataclass(frozen=True)
 class Plot:
+    """A rendered plot, with its title and caption."""
+
     title: str
     caption: str
     svg: str
 
 
+@dataclass(frozen=True)
+class EffectColumn:
+    """The column of the importance table that gives the size of each feature's effect."""
+
+    name: str
+    heading: str
+    meaning: str  # a sentence
+
+
 def render_report(findings: Findings, warnings: list[str]) -> str:
-    result, table = findings.result, findings.importance
+    """The whole page, with its plots and structures embedded."""
+    table = findings.importance
     kept = np.flatnonzero(table["status"] == "ok")
     in_panel = np.flatnonzero(table.get("in_panel", np.zeros(0)) == 1)
     top = np.union1d(kept[:FEATURES_SHOWN], in_panel)
-    searched = np.union1d(kept[:SEARCHED_FOR_STRUCTURES], in_panel)
-    named = [row for row in searched if "smiles" in table and table["smiles"][row] and table[_measure(findings)][row]]
-    name, meaning = _IMPORTANCE[_measure(findings)]
+    importance_name, importance_meaning = _IMPORTANCE[_importance_column(findings)]
     return render(
         "stats.html",
-        title=result.title,
+        title=findings.result.title,
         summary=findings.summary,
         warnings=warnings,
         is_chance=findings.figures.get("p_value", 0) > SIGNIFICANCE,
-        tiles=[_tile(*item) for item in findings.figures.items() if item[0] not in {"folds", "permutations", "RMSEE"}],
+        tiles=[_tile(name, value) for name, value in findings.figures.items() if name not in _WITHOUT_TILE],
         plots=[*_sample_plots(findings), *_validation_plots(findings), *_feature_plots(findings, kept, top)],
-        top=[_row(findings, row) for row in top.tolist()],
-        named=[
-            _row(findings, row) | {"svg": _structure(table["smiles"][row])}
-            for row in map(int, named[:STRUCTURES_SHOWN])
-        ],
-        importance_name=name,
-        importance_meaning=meaning,
-        effect=_effect(findings),
+        top=[_feature_row(findings, index) for index in top.tolist()],
+        named=_rows_with_structures(findings, np.union1d(kept[:SEARCHED_FOR_STRUCTURES], in_panel)),
+        importance_name=importance_name,
+        importance_meaning=importance_meaning,
+        effect=_effect_column(findings),
         steps=zip([block.name for block in findings.study.blocks], findings.steps, strict=True),
-        validation=result.validation,
+        validation=findings.result.validation,
     )
 
 
 def _plot(title: str, caption: str, draw: Callable[..., None], *arguments: Any) -> Plot:
+    """Render a function of `stats_plots`, which gets the `arguments` after its axes."""
     return Plot(title, caption, draw_svg(lambda axes: draw(axes, *arguments)))
 
 
 def _sample_plots(findings: Findings) -> Iterator[Plot]:
-    result, study, columns = findings.result, findings.study, findings.result.samples
+    """The score plot, and the plots that belong to the unsupervised methods."""
+    result, study = findings.result, findings.study
+    columns = result.samples
     if "u_matrix" in result.arrays:
         nodes = np.column_stack([columns["map_row"], columns["map_column"]])
         caption = "Each sample lies on its nearest node. Dark ridges part the map's clusters."
         yield _plot("U-matrix", caption, plots.u_matrix, result.arrays["u_matrix"], nodes, study.response)
+
     axes = list(columns)[:2]
+    points = np.column_stack([columns[axis] for axis in axes])
     titles = [
         f"{_AXES[axis[:-1]]} {axis[-1]} ({share:.1%})" for axis, share in zip(axes, result.explained, strict=True)
     ]
-    drawn = (plots.scores, np.column_stack([columns[axis] for axis in axes]), titles, study.samples)
     caption = f"The ellipse is Hotelling's T² limit at {plots.ELLIPSE_LEVEL:.0%}."
     if "cluster" in columns:
         clusters = Response("", columns["cluster"] - 1, tuple(f"Cluster {n}" for n in np.unique(columns["cluster"])))
-        yield _plot("Clusters", caption, *drawn, clusters)
-        counts, silhouettes = result.arrays["cluster_counts"], result.arrays["silhouettes"]
-        bars = (counts, silhouettes, counts == findings.figures["clusters"], ["Clusters", "Mean silhouette"])
-        yield _plot("Silhouettes", "Near 1, clusters are distinct; near 0, they overlap.", plots.bars, *bars)
+        yield _plot("Clusters", caption, plots.scores, points, titles, study.samples, clusters)
+        yield _silhouette_plot(findings)
     if findings.figures.get("components") == 1:
         caption += " The model has one component; the second only spreads the points."
     if result.validation and axes[0] != "pc1":
         caption += " A fitted model separates even random groups, so judge it by the validation."
     if study.response or "cluster" not in columns:
-        yield _plot("Scores", caption, *drawn, study.response)
+        yield _plot("Scores", caption, plots.scores, points, titles, study.samples, study.response)
     if "explained" in result.arrays:
-        numbers = np.arange(len(result.arrays["explained"])) + 1
-        bars = (
-            numbers,
-            100 * result.arrays["explained"],
-            numbers <= findings.figures["components"],
-            ["Component", "Variance (%)"],
-        )
-        yield _plot("Variance explained", "The components in the model are coloured.", plots.bars, *bars)
+        yield _scree_plot(findings)
+
+
+def _silhouette_plot(findings: Findings) -> Plot:
+    counts = findings.arrays["cluster_counts"]
+    chosen = counts == findings.figures["clusters"]
+    caption = "Near 1, clusters are distinct; near 0, they overlap."
+    titles = ["Clusters", "Mean silhouette"]
+    return _plot("Silhouettes", caption, plots.bars, counts, findings.arrays["silhouettes"], chosen, titles)
+
+
+def _scree_plot(findings: Findings) -> Plot:
+    percent = 100 * findings.arrays["explained"]
+    numbers = np.arange(len(percent)) + 1
+    in_model = numbers <= findings.figures["components"]
+    caption = "The components in the model are coloured."
+    return _plot("Variance explained", caption, plots.bars, numbers, percent, in_model, ["Component", "Variance (%)"])
 
 
 def _validation_plots(findings: Findings) -> Iterator[Plot]:
+    """The plots of cross-validation and of the permutation test, for a supervised method."""
     if not (validation := findings.result.validation):
         return
     response = findings.study.outcome
@@ -128,10 +148,11 @@ def _validation_plots(findings: Findings) -> Iterator[Plot]:
         yield _plot("Permutation test", caption, plots.permutations, validation)
 
 
-def _feature_plots(findings: Findings, kept: Array, top: Array) -> Iterator[Plot]:
+def _feature_plots(findings: Findings, kept: IntArray, top: IntArray) -> Iterator[Plot]:
+    """The S-plot, loading and volcano plots, where they apply. `kept` and `top` are rows of the importance table."""
     table = findings.importance
 
-    def plot(title: str, caption: str, x: Array, y: Array, *titles: str) -> Plot:
+    def plot(title: str, caption: str, x: FloatArray, y: FloatArray, *titles: str) -> Plot:
         caption += " The most important features are coloured."
         points = np.column_stack([x, y])[kept]
         return _plot(title, caption, plots.features, points, titles, table["feature_id"][kept], np.isin(kept, top))
@@ -150,59 +171,69 @@ def _feature_plots(findings: Findings, kept: Array, top: Array) -> Iterator[Plot
         second, title = ("p2", "Loading 2") if "p2" in table else ("p_ortho1", "Orthogonal loading 1")
         caption = "A feature is high in the samples that lie in its direction."
         yield plot("Loadings", caption, table["p1"], table[second], "Loading 1", title)
-    if (effect := _effect(findings)) and np.isfinite(table["q_value"]).any():
-        x, title = (
-            (table["log2_fold_change"], "log2 fold change")
-            if effect[0] == "fold_change"
-            else (table[effect[0]], effect[1])
-        )
+    if (effect := _effect_column(findings)) and np.isfinite(table["q_value"]).any():
+        if effect.name == "fold_change":
+            x, title = table["log2_fold_change"], "log2 fold change"
+        else:
+            x, title = table[effect.name], effect.heading
         height = -np.log10(np.maximum(table["q_value"], np.finfo(float).tiny))
-        yield plot(
-            "Volcano plot", f"Each feature on its own. {effect[2]}", x, height, title, "\N{MINUS SIGN}log10 q-value"
-        )
+        caption = f"Each feature on its own. {effect.meaning}"
+        yield plot("Volcano plot", caption, x, height, title, "\N{MINUS SIGN}log10 q-value")
 
 
-def _measure(findings: Findings) -> str:
+def _importance_column(findings: Findings) -> str:
+    """The name of the method's measure of importance."""
     return next(iter(findings.result.features))
 
 
-def _effect(findings: Findings) -> tuple[str, str, str] | None:
-    """The column that gives the size of an effect, its heading, and its meaning."""
+def _effect_column(findings: Findings) -> EffectColumn | None:
     if not (response := findings.study.response):
         return None
     if not response.classes:
-        return "slope", "Slope", f"Slopes are per unit of '{response.name}'."
-    high, low = response.classes[::-1] if len(response.classes) == 2 else ("the highest class", "the lowest")
+        return EffectColumn("slope", "Slope", f"Slopes are per unit of '{response.name}'.")
+    low, high = response.classes if len(response.classes) == 2 else ("the lowest", "the highest class")
     if all(block.is_log10 for block in findings.study.blocks):
-        return "fold_change", "Fold change", f"Fold changes are {high} over {low}."
-    return "difference", "Difference", f"Differences are {high} minus {low}."
+        return EffectColumn("fold_change", "Fold change", f"Fold changes are {high} over {low}.")
+    return EffectColumn("difference", "Difference", f"Differences are {high} minus {low}.")
 
 
-def _row(findings: Findings, index: int) -> dict[str, Any]:
+def _feature_row(findings: Findings, index: int) -> dict[str, Any]:
+    """One row of the importance table, with what the template needs to show it."""
     row = {name: column[index] for name, column in findings.importance.items()}
-    importance, largest = row[_measure(findings)], findings.result.importance.max()
+    importance = row[_importance_column(findings)]
+    largest = findings.result.importance.max()
     place = [
         row["source"] if len(findings.study.blocks) > 1 else "",
         f"m/z\xa0{row['mz']:.4f}" if np.isfinite(row["mz"]) else "",
         f"{row['rt_s'] / 60:.2f}\xa0min" if np.isfinite(row["rt_s"]) else "",
     ]
-    percent = round(100 * max(0, importance) / (largest or 1))
     return row | {
         "rank": index + 1,
         "importance": importance,
-        "percent": percent,
+        "percent": round(100 * max(0, importance) / (largest or 1)),
         "place": " · ".join(filter(None, place)),
     }
 
 
-def _structure(smiles: str) -> str:
+def _rows_with_structures(findings: Findings, searched: IntArray) -> list[dict[str, Any]]:
+    """The first of the `searched` features that have a structure and any importance, each with its drawing."""
+    table = findings.importance
+    if "smiles" not in table:
+        return []
     from metaid.report.structures import structure_svg  # RDKit is slow to import
 
-    return structure_svg(smiles)
+    importance = table[_importance_column(findings)]
+    shown = [index for index in searched.tolist() if table["smiles"][index] and importance[index]][:STRUCTURES_SHOWN]
+    return [_feature_row(findings, index) | {"svg": structure_svg(table["smiles"][index])} for index in shown]
 
 
 def _tile(name: str, value: float) -> tuple[str, str]:
-    spec = (
-        ",d" if isinstance(value, int) else ".2g" if name in {"p_value", "C"} else ".3f" if abs(value) < 10 else ",.1f"
-    )
-    return _FIGURES.get(name, name[0].upper() + name[1:].replace("_", " ")), number(value, spec)
+    """A figure's label and its formatted value, for the top of the page."""
+    if isinstance(value, int):
+        spec = ",d"
+    elif name in {"p_value", "C"}:
+        spec = ".2g"
+    else:
+        spec = ".3f" if abs(value) < 10 else ",.1f"
+    label = _FIGURES.get(name, name[0].upper() + name[1:].replace("_", " "))
+    return label, number(value, spec)

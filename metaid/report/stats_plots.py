@@ -1,5 +1,6 @@
-"""The field's usual plots, each drawn on given axes."""
+"""The usual plots of multivariate statistics. Each function draws one on the axes that it is given."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 from sklearn.metrics import auc, roc_curve
 
-from metaid.core.columns import Array
+from metaid.core.columns import BoolArray, FloatArray, IntArray, TextArray
 from metaid.report.figures import COLOURS, FAINT, INK, MUTED
 from metaid.stats.study import Response
 from metaid.stats.validation import Validation
@@ -22,35 +23,37 @@ _MARKERS = "o^sDv"
 _LONGEST_LABEL = 24
 
 
-def hotelling_radii(scores: Array) -> Array:
-    """The half axes of the T2 limit, for two uncorrelated scores (samples, 2)."""
+def hotelling_radii(scores: FloatArray) -> FloatArray:
+    """The half axes of the ellipse at Hotelling's T2 limit, for two uncorrelated scores (samples, 2)."""
     n = len(scores)
     limit = 2 * (n**2 - 1) / (n * (n - 2)) * stats.f.ppf(ELLIPSE_LEVEL, 2, n - 2)
     return np.sqrt(limit * scores.var(axis=0, ddof=1))
 
 
-def scores(axes: Axes, points: Array, titles: list[str], names: Array, response: Response | None) -> None:
+def scores(axes: Axes, points: FloatArray, titles: Sequence[str], names: TextArray, response: Response | None) -> None:
+    """A score plot of samples, with Hotelling's ellipse. Samples outside the ellipse are named."""
     radii = hotelling_radii(points)
-    _cross(axes)
+    _draw_zero_lines(axes)
     axes.add_patch(Ellipse((0, 0), 2 * radii[0], 2 * radii[1], fill=False, color=MUTED, linewidth=0.8))
-    _samples(axes, points, response)
+    _scatter_samples(axes, points, response)
     axes.set(xlabel=titles[0], ylabel=titles[1])
     distance = ((points / np.maximum(radii, np.finfo(float).tiny)) ** 2).sum(axis=1)
     outside = np.argsort(-distance)[: (distance > 1).sum()]
-    _label(axes, points[outside], names[outside])
+    _label_points(axes, points[outside], names[outside])
 
 
-def features(axes: Axes, points: Array, titles: list[str], names: Array, marked: Array) -> None:
-    """Features come most important first."""
-    _cross(axes)
+def features(axes: Axes, points: FloatArray, titles: Sequence[str], names: TextArray, marked: BoolArray) -> None:
+    """A scatter plot of features, given most important first. The `marked` are coloured, and the first few named."""
+    _draw_zero_lines(axes)
     x, y = points.T
     axes.scatter(x[~marked], y[~marked], s=9, color=FAINT, linewidths=0, rasterized=len(points) > MOST_VECTOR_POINTS)
     axes.scatter(x[marked], y[marked], s=20, color=COLOURS[1], edgecolors="white", linewidths=0.4)
     axes.set(xlabel=titles[0], ylabel=titles[1])
-    _label(axes, points[marked], names[marked])
+    _label_points(axes, points[marked], names[marked])
 
 
 def permutations(axes: Axes, validation: Validation) -> None:
+    """A histogram of the tested figure under permutation, with a line at its value for the true response."""
     observed = validation.figures[validation.statistic]
     bars = axes.hist(validation.permuted.round(6), bins=25, color=FAINT, edgecolor="white", linewidth=0.5)[2]
     line = axes.axvline(observed, color=COLOURS[1], linewidth=2)
@@ -60,19 +63,22 @@ def permutations(axes: Axes, validation: Validation) -> None:
 
 
 def roc(axes: Axes, validation: Validation, response: Response) -> None:
+    """The cross-validated ROC curve of each class against the rest. Two classes have one curve, the second's."""
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=0.8, linestyle="--")
     lines, labels = [], []
+    first_class = 1 if len(response.classes) == 2 else 0
     for code, (target, margin) in enumerate(
-        zip(response.targets(), validation.predictions.T, strict=True), len(response.classes) == 2
+        zip(response.targets(), validation.predictions.T, strict=True), first_class
     ):
-        false, true, _ = roc_curve(target, margin)
-        lines += axes.plot(false, true, color=COLOURS[code % len(COLOURS)], linewidth=1.8)
-        labels.append(f"{_shorten(response.classes[code])}: AUC {auc(false, true):.3f}")
+        false_rate, true_rate, _ = roc_curve(target, margin)
+        lines += axes.plot(false_rate, true_rate, color=COLOURS[code % len(COLOURS)], linewidth=1.8)
+        labels.append(f"{_shorten(response.classes[code])}: AUC {auc(false_rate, true_rate):.3f}")
     axes.set(xlabel="False positive rate", ylabel="True positive rate")
     axes.legend(lines, labels, loc="lower right")
 
 
 def predictions(axes: Axes, validation: Validation, response: Response) -> None:
+    """Cross-validated predictions of a numeric response against its observed values."""
     ends = [response.values.min(), response.values.max()]
     axes.plot(ends, ends, color=FAINT, linewidth=0.8, linestyle="--")
     axes.scatter(
@@ -81,27 +87,33 @@ def predictions(axes: Axes, validation: Validation, response: Response) -> None:
     axes.set(xlabel="Observed", ylabel="Predicted out of fold")
 
 
-def bars(axes: Axes, positions: Array, heights: Array, used: Array, titles: list[str]) -> None:
+def bars(axes: Axes, positions: IntArray, heights: FloatArray, used: BoolArray, titles: Sequence[str]) -> None:
+    """A bar chart, in which the bars that the model uses are coloured."""
     axes.bar(positions, heights, color=[COLOURS[0] if one else FAINT for one in used])
     axes.set(xlabel=titles[0], ylabel=titles[1], xticks=positions[:: 1 + len(positions) // 16])
 
 
-def u_matrix(axes: Axes, distances: Array, nodes: Array, response: Response | None) -> None:
-    """`nodes` holds each sample's row and column, from 1. Samples of one node are spread in a spiral."""
+def u_matrix(axes: Axes, distances: FloatArray, nodes: IntArray, response: Response | None) -> None:
+    """A self-organising map's U-matrix, with the samples on it. `nodes` holds each one's row and column, from 1."""
     rows, columns = distances.shape
     mesh = axes.pcolormesh(np.arange(columns) + 1, np.arange(rows) + 1, distances, cmap="Greys", alpha=0.65)
     axes.figure.colorbar(mesh, ax=axes, label="Distance to neighbours", fraction=0.05).outline.set_visible(False)
-    same = (nodes[:, None] == nodes).all(axis=2)
-    turn, crowd = np.tril(same, -1).sum(axis=1), same.sum(axis=1)
-    offset = 0.38 * np.sqrt((turn + 0.5) / (crowd + 1)) * (crowd > 1) * np.exp(1j * turn * np.pi * (3 - np.sqrt(5)))
-    _samples(axes, nodes[:, ::-1] + np.column_stack([offset.real, offset.imag]), response)
+    # The samples of one node are spread in a spiral, each turned from the last by the golden angle.
+    same_node = (nodes[:, None] == nodes).all(axis=2)
+    position = np.tril(same_node, -1).sum(axis=1)
+    count = same_node.sum(axis=1)
+    radius = np.where(count > 1, 0.38 * np.sqrt((position + 0.5) / (count + 1)), 0)
+    offset = radius * np.exp(1j * position * np.pi * (3 - np.sqrt(5)))
+    _scatter_samples(axes, nodes[:, ::-1] + np.column_stack([offset.real, offset.imag]), response)
     axes.set(xlabel="Map column", ylabel="Map row")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _samples(axes: Axes, points: Array, response: Response | None) -> None:
-    def scatter(rows: Array | slice, **style: Any) -> Any:
+def _scatter_samples(axes: Axes, points: FloatArray, response: Response | None) -> None:
+    """Draw samples as points, coloured by the response."""
+
+    def scatter(rows: BoolArray | slice, **style: Any) -> Any:
         return axes.scatter(
             points[rows, 0], points[rows, 1], s=32, edgecolors="white", linewidths=0.5, zorder=3, **style
         )
@@ -124,26 +136,31 @@ def _samples(axes: Axes, points: Array, response: Response | None) -> None:
 
 
 def _legend(axes: Axes, handles: list, labels: list[str]) -> None:
+    """Put a legend above the axes, in as many columns as fit."""
     columns = max(2, 66 // (max(map(len, labels)) + 5))
     spacing = {"borderaxespad": 0, "handletextpad": 0.4, "handlelength": 1.2, "columnspacing": 1.2, "labelspacing": 0.1}
     axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **spacing)
 
 
-def _cross(axes: Axes) -> None:
+def _draw_zero_lines(axes: Axes) -> None:
+    """Draw faint lines through the origin."""
     for line in (axes.axhline, axes.axvline):
         line(0, color=FAINT, linewidth=0.5, zorder=0)
 
 
-def _label(axes: Axes, points: Array, names: Array) -> None:
+def _label_points(axes: Axes, points: FloatArray, names: TextArray) -> None:
     """Name the first few points, skipping any whose name would cover another."""
     axes.autoscale_view()
-    taken: list[tuple[float, float, float]] = []
+    taken: list[tuple[float, float, float]] = []  # each label's left end, right end and height, as shares of the axes
     for point, name in zip(points, map(_shorten, names), strict=True):
         x, y = axes.transLimits.transform(point)
-        width, leftwards = 0.015 * len(name) + 0.02, x > 0.5
-        left = x - width * leftwards
-        if len(taken) < MOST_LABELS and all(abs(y - at) > 0.045 or left > b or left + width < a for a, b, at in taken):
-            taken.append((left, left + width, y))
+        width = 0.015 * len(name) + 0.02
+        leftwards = x > 0.5
+        left = x - width if leftwards else x
+        right = left + width
+        is_clear = all(abs(y - height) > 0.045 or left > end or right < start for start, end, height in taken)
+        if is_clear and len(taken) < MOST_LABELS:
+            taken.append((left, right, y))
             offset, side = ((-4, 3), "right") if leftwards else ((4, 3), "left")
             axes.annotate(name, point, offset, textcoords="offset points", ha=side, fontsize=7.5, color=INK)
 

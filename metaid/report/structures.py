@@ -1,4 +1,4 @@
-"""Drawings of structures."""
+"""Drawings of chemical structures as compact SVG."""
 
 import re
 from collections import defaultdict
@@ -12,9 +12,9 @@ _PATH = re.compile(r"<path [^>]*?d='([^']*)' (?:style='([^']*)'|fill='([^']*)') 
 
 @lru_cache(maxsize=1024)
 def structure_svg(smiles: str, width: int = 240, height: int = 150) -> str:
-    """An SVG on a clear ground, or nothing if there is no structure.
+    """Draw a structure on a transparent background. Returns an empty string if the SMILES cannot be read.
 
-    It holds only shapes, none of the input's text, so a page may include it as it is.
+    The SVG holds only shapes, and none of the input's text, so a page may include it without escaping.
     """
     with rdBase.BlockLogs():
         molecule = Chem.MolFromSmiles(smiles) if smiles else None
@@ -37,7 +37,7 @@ def structure_svg(smiles: str, width: int = 240, height: int = 150) -> str:
 
 
 def _merge_paths(svg: str) -> str:
-    """One path for each colour, where RDKit writes one, with its whole style, for each half bond and letter."""
+    """Merge RDKit's paths into one for each colour. RDKit writes a fully styled path for each half bond and letter."""
     paths = defaultdict(list)
     for outline, style, fill in _PATH.findall(svg):
         rules = dict(rule.split(":") for rule in style.split(";") if rule)

@@ -6,7 +6,7 @@ from math import ceil, exp, lgamma
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import Array, IntArray
 from metaid.core.errors import InputError
 from metaid.stats.study import Response
 
@@ -17,15 +17,15 @@ MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True)
-class Round:
-    """Versions of the response that share one split into folds."""
+class PermutationRound:
+    """Versions of the response (the true one, or permutations of it) that share one split into folds."""
 
-    folds: Array  # (samples,) int
-    values: Array  # (versions, samples)
+    folds: IntArray  # (samples,)
+    values: Array  # (versions, samples): as `Response.values`
 
 
-def draw_folds(response: Response, subjects: Array, wanted: int, rng: np.random.Generator) -> Array:
-    """Each sample's fold. Subjects are dealt out whole, class by class."""
+def draw_folds(response: Response, subjects: IntArray, wanted: int, rng: np.random.Generator) -> IntArray:
+    """Assign each sample to one of at most `wanted` folds, stratified by class. A subject's samples share a fold."""
     count = min(wanted, _limit_folds(response, subjects))
     has_class = np.zeros((subjects.max() + 1, len(response.classes)), bool)
     if response.classes:
@@ -38,26 +38,30 @@ def draw_folds(response: Response, subjects: Array, wanted: int, rng: np.random.
     return folds
 
 
-def draw_rounds(response: Response, subjects: Array, folds: Array, count: int, rng: np.random.Generator) -> list[Round]:
-    """The true response, followed by `count` permutations of it.
+def draw_rounds(
+    response: Response, subjects: IntArray, folds: IntArray, count: int, rng: np.random.Generator
+) -> list[PermutationRound]:
+    """Draw `count` permutations of the response. The first version of the first round is the true response.
 
-    Permuting within folds keeps them as balanced as they are for the true response; permuting across them would
-    handicap the permutations, and so flatter the model. A small study has too few such arrangements, and gets further
-    rounds, in which response and folds are first permuted together.
+    Permuting within folds keeps them as balanced as they are for the true response. Permuting across folds would lower
+    the permutations' scores, and so make the p-value too small. A small study has too few arrangements within folds,
+    and gets further rounds, in which response and folds are first permuted together.
     """
     values = response.values
-    rounds = int(np.clip(ceil(2 * count * exp(-_log_arrangements(values, subjects, folds))), 1, MOST_ROUNDS))
+    # Enough rounds that each uses at most half of its arrangements.
+    needed = ceil(2 * count * exp(-_log_arrangements(values, subjects, folds)))
+    rounds = int(np.clip(needed, 1, MOST_ROUNDS))
     drawn = []
     for index, versions in enumerate(np.array_split(np.arange(count + 1), min(rounds, count + 1))):
         source = _permute(values, subjects, np.zeros_like(folds), 1, rng)[0] if index else np.arange(len(values))
         permuted = values[source][_permute(values[source], subjects, folds[source], len(versions), rng)]
         permuted[0] = values[source]
-        drawn.append(Round(folds[source], permuted))
+        drawn.append(PermutationRound(folds[source], permuted))
     return drawn
 
 
-def _limit_folds(response: Response, subjects: Array) -> int:
-    """The most folds in which each still has every class. Refuses a study that is too small."""
+def _limit_folds(response: Response, subjects: IntArray) -> int:
+    """The largest number of folds in which each fold has every class. Refuses a study that is too small."""
     unit = "subjects" if subjects.max() + 1 < len(subjects) else "samples"
     if not response.classes:
         if (count := int(subjects.max()) + 1) < FEWEST_FOR_REGRESSION:
@@ -73,17 +77,25 @@ def _limit_folds(response: Response, subjects: Array) -> int:
     return min(sizes.values())
 
 
-def _exchangeable(values: Array, subjects: Array, folds: Array) -> dict[tuple[int, int], list[Array]]:
-    """Subjects (as their samples) that may swap responses, by fold and size. Size 0: any whose response is constant."""
-    sets = defaultdict(list)
+def _exchangeable(values: Array, subjects: IntArray, folds: IntArray) -> dict[tuple[int, int], list[IntArray]]:
+    """Group the subjects that may swap responses. Each subject is given as the rows of its samples.
+
+    The key is the fold and the subject's number of samples. Subjects whose samples all have the same response can swap
+    whatever their number, and have 0 in its place.
+    """
+    sets: dict[tuple[int, int], list[IntArray]] = defaultdict(list)
     for subject in range(subjects.max() + 1):
         rows = np.flatnonzero(subjects == subject)
-        sets[int(folds[rows[0]]), len(rows) if np.ptp(values[rows]) else 0].append(rows)
+        size = len(rows) if np.ptp(values[rows]) else 0
+        sets[int(folds[rows[0]]), size].append(rows)
     return sets
 
 
-def _permute(values: Array, subjects: Array, folds: Array, count: int, rng: np.random.Generator) -> Array:
-    """(count, samples): the sample whose response each sample takes. Subjects swap whole, and shuffle within."""
+def _permute(values: Array, subjects: IntArray, folds: IntArray, count: int, rng: np.random.Generator) -> IntArray:
+    """Draw permutations (count, samples), each naming the sample whose response a sample takes.
+
+    Whole subjects swap responses within a fold, and the responses are then shuffled within each subject.
+    """
     source = np.empty((count, len(values)), np.int64)
     for (_, size), members in _exchangeable(values, subjects, folds).items():
         donors = np.array([rows[: size or 1] for rows in members])
@@ -93,10 +105,13 @@ def _permute(values: Array, subjects: Array, folds: Array, count: int, rng: np.r
     return source
 
 
-def _log_arrangements(values: Array, subjects: Array, folds: Array) -> float:
+def _log_arrangements(values: Array, subjects: IntArray, folds: IntArray) -> float:
     """A lower bound on the logarithm of the number of distinct permutations within folds."""
     total = 0.0
     for (_, size), members in _exchangeable(values, subjects, folds).items():
-        for rows in members if size else [np.array([rows[0] for rows in members])]:
-            total += lgamma(len(rows) + 1) - sum(lgamma(n + 1) for n in np.unique(values[rows], return_counts=True)[1])
+        # A response that varies is shuffled within each subject, and a constant one among the subjects.
+        shuffled_sets = members if size else [np.array([rows[0] for rows in members])]
+        for rows in shuffled_sets:
+            ties = np.unique(values[rows], return_counts=True)[1]
+            total += lgamma(len(rows) + 1) - sum(lgamma(n + 1) for n in ties)
     return total

@@ -1,46 +1,55 @@
-"""One method applied to one study, as the tables and sentences that every output is made from."""
+"""Running one method on one study, and collecting the tables and sentences that every output is made from."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import kruskal
 
 from metaid.core.columns import Array, texts
-from metaid.core.errors import InputError
+from metaid.stats.checks import note_uneven_dilution, require_two_dimensions
 from metaid.stats.methods import METHODS
 from metaid.stats.preprocess import STATUS_NAMES, Prepared, describe, prepare
-from metaid.stats.result import Result, numbered
+from metaid.stats.result import MethodResult, numbered
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
 from metaid.stats.univariate import compare_features
 from metaid.stats.validation import Validation, classify
 
 SIGNIFICANCE = 0.05
-DILUTION_P = 0.01
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that one analysis found."""
+
     study: Study
-    result: Result
-    figures: dict[str, float]
-    scores: dict[str, Array]  # a row for each sample
+    result: MethodResult
+    figures: dict[str, float]  # counts and figures of merit, by name
+    scores: dict[str, Array]  # columns of any type, with a row for each sample
     importance: dict[str, Array]  # a row for each feature, the most important first and the removed ones last
-    arrays: dict[str, Array]
-    steps: list[list[str]]  # for each table
-    summary: list[str]
+    arrays: dict[str, Array]  # `MethodResult.arrays`, and the results of the permutations
+    steps: list[list[str]]  # for each table, a sentence for each step of its preprocessing
+    summary: list[str]  # the conclusion, in sentences
+
+    @property
+    def tables(self) -> dict[str, dict[str, Array]]:
+        """The columns of the three output tables, by the tables' names."""
+        summary: dict[str, Array] = {"figure": texts(self.figures), "value": np.array([*self.figures.values()], float)}
+        return {"summary": summary, "scores": self.scores, "importance": self.importance}
 
 
 def analyse(
     method: str, study: Study, labels: dict[str, Array], steps: list[list[str]], model: Model, jobs: int | None
 ) -> Findings:
-    """`labels` are columns that identify the features, and `steps` what was done to each table before."""
+    """Preprocess a study, fit one of `METHODS`, and test each feature on its own.
+
+    `labels` are the columns that identify the features. `steps` says for each table what was done when it was loaded.
+    """
     data = prepare(study)
-    if np.linalg.matrix_rank(data.x @ data.x.T, rtol=1e-12, hermitian=True) < 2:
-        raise InputError("The features that pass the filters all vary as one. Look for copied rows or columns.")
+    require_two_dimensions(data)
     result = METHODS[method].fit(study, data, model, jobs)
     figures = {"samples": len(study.samples), "features": int(data.kept.sum()), **result.figures}
-    summary, arrays = [_introduce(study, result)], dict(result.arrays)
+    summary = [_introduce(study, result)]
+    arrays = dict(result.arrays)
     tests: dict[str, Array] = {}
     if result.validation:
         figures |= result.validation.figures
@@ -52,7 +61,7 @@ def analyse(
         summary.append(
             f"{count:,} of {data.kept.sum():,} features pass a {SIGNIFICANCE:.0%} false discovery rate ({test})."
         )
-        summary += _note_dilution(study, data)
+        summary += note_uneven_dilution(study, data)
     steps = [
         [*before, *describe(block, data.status[columns], study.preprocessing)]
         for before, block, columns in zip(steps, study.blocks, study.columns, strict=True)
@@ -61,8 +70,10 @@ def analyse(
     return Findings(study, result, figures, _tabulate_samples(study, result), importance, arrays, steps, summary)
 
 
-def _tabulate_samples(study: Study, result: Result) -> dict[str, Array]:
-    columns, response = {"sample": study.samples}, study.response
+def _tabulate_samples(study: Study, result: MethodResult) -> dict[str, Array]:
+    """The scores table: each sample's response, scores, fold and cross-validated prediction."""
+    columns: dict[str, Array] = {"sample": study.samples}
+    response = study.response
     if response:
         columns["response"] = texts(response.classes)[response.values] if response.classes else response.values
     columns |= result.samples
@@ -78,8 +89,9 @@ def _tabulate_samples(study: Study, result: Result) -> dict[str, Array]:
 
 
 def _rank_features(
-    labels: dict[str, Array], result: Result, tests: dict[str, Array], data: Prepared
+    labels: dict[str, Array], result: MethodResult, tests: dict[str, Array], data: Prepared
 ) -> dict[str, Array]:
+    """The importance table: features by falling importance, with ties broken by p-value."""
     ties = tests.get("p_value", np.zeros(len(data.kept)))
     order = np.lexsort([ties, -result.importance.round(12), ~data.kept])
     measures = {
@@ -90,38 +102,25 @@ def _rank_features(
     return {name: column[order] for name, column in columns.items()}
 
 
-def _introduce(study: Study, result: Result) -> str:
+def _introduce(study: Study, result: MethodResult) -> str:
+    """The summary's first sentence, which names the method, the samples and the response."""
+    opening = f"{result.title} of {len(study.samples)} samples"
     subjects = study.subjects.max() + 1
-    opening = f"{result.title} of {len(study.samples)} samples" + f" from {subjects} subjects" * int(
-        subjects < len(study.samples)
-    )
+    if subjects < len(study.samples):
+        opening += f" from {subjects} subjects"
     if not (response := study.response):
         return opening + "."
+    opening += f", by '{response.name}'"
     if not response.classes:
-        return (
-            f"{opening}, by '{response.name}' as numbers from {response.values.min():g} to {response.values.max():g}."
-        )
+        return f"{opening} as numbers from {response.values.min():g} to {response.values.max():g}."
     sizes = [f"{name} ({size})" for name, size in zip(response.classes, np.bincount(response.values), strict=True)]
-    return f"{opening}, by '{response.name}': {' against '.join(sizes[::-1]) if len(sizes) == 2 else ', '.join(sizes)}."
-
-
-def _note_dilution(study: Study, data: Prepared) -> list[str]:
-    """Normalisation takes a change in everything for dilution, and only the user can tell whether it is."""
-    if not (classes := study.outcome.classes) or len(study.samples) <= len(classes):
-        return []
-    notes = []
-    for block, factors in zip(study.blocks, data.dilution.T, strict=True):
-        groups = [factors[study.outcome.values == code] for code in range(len(classes))]
-        if np.ptp(factors) and kruskal(*groups).pvalue < DILUTION_P:
-            highest = classes[np.argmax([np.median(group) for group in groups])]
-            notes.append(
-                f"Before normalisation, {block.name} was higher overall in {highest}. "
-                "If that is biology and not dilution, give --normalise none."
-            )
-    return notes
+    if len(sizes) == 2:
+        return f"{opening}: {sizes[1]} against {sizes[0]}."
+    return f"{opening}: {', '.join(sizes)}."
 
 
 def _conclude(validation: Validation) -> str:
+    """The summary's sentence on cross-validation and the permutation test."""
     figures = validation.figures
     names = {"Q2": "Q2", "RMSECV": "RMSE", "AUC": "AUC", "balanced_accuracy": "balanced accuracy"}
     measured = "Cross-validated " + ", ".join(f"{names[key]} {figures[key]:.3f}" for key in names if key in figures)

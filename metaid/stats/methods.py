@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from metaid.stats import ann, ga, pls, svm, unsupervised
 from metaid.stats.preprocess import Prepared
-from metaid.stats.result import Result
+from metaid.stats.result import MethodResult
 from metaid.stats.settings import Model
-from metaid.stats.study import Study
+from metaid.stats.study import ResponseKind, Study
 
 
 @dataclass(frozen=True)
 class Method:
-    fit: Callable[[Study, Prepared, Model, int | None], Result]
-    response: str  # "optional", "numbers", "classes", or "single": numbers or two classes
+    """A statistical method: `fit(study, data, model, jobs)` runs it, and `response` says what it can explain."""
+
+    fit: Callable[[Study, Prepared, Model, int | None], MethodResult]
+    response: ResponseKind
 
 
 METHODS = {

@@ -5,25 +5,27 @@ from functools import partial
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.errors import InputError
 from metaid.stats.preprocess import Prepared
-from metaid.stats.result import Result, numbered
+from metaid.stats.result import MethodResult, numbered
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
 from metaid.stats.validation import Learner, Validation, validate
 
 MOST_COMPONENTS = 10  # as in ropls
-Q2_PER_COMPONENT = 0.025  # what a component must earn; a gain of 0.02 can come and go with the draw of the folds
+Q2_PER_COMPONENT = 0.025  # the least gain from a component; 0.02 can be due to the draw of the folds alone
 FOLDS = 7  # as in ropls
 PERMUTATIONS = 1000
 
 
-def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
+def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
+    """Fit PLS regression to a numeric response, or PLS-DA to classes. A feature's importance is its VIP."""
     response = study.outcome
     fewest = max(1, len(response.classes) - 1)
     count, validation = _validate(study, data, model, fewest, model.components, jobs)
-    x, y = data.x, response.targets().T
+    x = data.x
+    y = response.targets().T
     y = y - y.mean(axis=0)
     # A second component is fitted for the plots even where the model has one.
     fit = PLSRegression(max(2, count), scale=False, tol=1e-12, max_iter=5000).fit(x, y)
@@ -32,7 +34,7 @@ def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
     explained_x = sizes * (loadings**2).sum(axis=0) / (x**2).sum()
     explained_y = (sizes * (fit.y_loadings_**2).sum(axis=0))[:count]
     features = {"vip": _vip(fit.x_weights_[:, :count], explained_y, data), **numbered("p", loadings)}
-    return Result(
+    return MethodResult(
         "PLS-DA" if response.classes else "PLS regression",
         {"components": count, **_fit_figures(y, explained_x[:count].sum(), explained_y.sum(), count)},
         numbered("t", scores),
@@ -42,9 +44,13 @@ def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
     )
 
 
-def opls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
-    """With one response, OPLS predicts exactly as PLS with as many components in all, and is validated as that."""
-    count, validation = _validate(study, data, model, 2, model.orthogonal and model.orthogonal + 1, jobs)
+def opls(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
+    """Fit OPLS to a numeric response, or OPLS-DA to two classes. A feature's importance is its predictive VIP.
+
+    With one response, OPLS predicts exactly as PLS with the same total number of components, so it is validated as PLS.
+    """
+    fixed = model.orthogonal + 1 if model.orthogonal else None
+    count, validation = _validate(study, data, model, 2, fixed, jobs)
     y = study.outcome.values - study.outcome.values.mean()
     scores, loadings = fit_opls(data.x, y, count - 1)
     sizes = (scores**2).sum(axis=0)
@@ -56,7 +62,7 @@ def opls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result
         **numbered("p_ortho", loadings[:, 1:]),
         "vip_ortho": _vip(loadings[:, 1:], explained_x[1:], data),
     }
-    return Result(
+    return MethodResult(
         "OPLS-DA" if study.outcome.classes else "OPLS regression",
         {"orthogonal_components": count - 1, **_fit_figures(y, explained_x.sum(), explained_y, count)},
         {"t1": scores[:, 0], **numbered("t_ortho", scores[:, 1:])},
@@ -66,12 +72,12 @@ def opls(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result
     )
 
 
-def fit_opls(x: Array, y: Array, orthogonal: int) -> tuple[Array, Array]:
-    """Scores and loadings of centred data: the predictive component, then the orthogonal ones."""
+def fit_opls(x: FloatArray, y: FloatArray, orthogonal: int) -> tuple[FloatArray, FloatArray]:
+    """The OPLS scores and loadings of centred data: the predictive component first, then the orthogonal ones."""
     weight = x.T @ y
     weight /= np.linalg.norm(weight)
 
-    def component(direction: Array) -> tuple[Array, Array]:
+    def component(direction: FloatArray) -> tuple[FloatArray, FloatArray]:
         score = x @ direction
         return score, x.T @ score / (score @ score)
 
@@ -85,7 +91,7 @@ def fit_opls(x: Array, y: Array, orthogonal: int) -> tuple[Array, Array]:
     return np.column_stack(scores), np.column_stack(loadings)
 
 
-def predict_pls(x_train: Array, targets: Array, x_test: Array, fewest: int, most: int) -> Array:
+def predict_pls(x_train: FloatArray, targets: FloatArray, x_test: FloatArray, fewest: int, most: int) -> FloatArray:
     """Predictions with each number of components from `fewest` to `most`, for many responses at once.
 
     This is NIPALS written in terms of the samples' inner products, which all responses share, so a further response
@@ -97,7 +103,7 @@ def predict_pls(x_train: Array, targets: Array, x_test: Array, fewest: int, most
     mean = targets.mean(axis=2, keepdims=True)
     residual = targets - mean
     scores = np.empty((versions, most, products.shape[1]))  # of unit length over the training samples
-    steps = np.empty((versions, most, columns, len(x_test)))
+    steps = np.empty((versions, most, columns, len(x_test)))  # what each component adds to the predictions
     for index in range(most):
         score = (residual.reshape(-1, n) @ products).reshape(versions, columns, -1)
         if columns > 1:
@@ -105,15 +111,16 @@ def predict_pls(x_train: Array, targets: Array, x_test: Array, fewest: int, most
         earlier = scores[:, :index]
         score -= (score[..., :n] @ earlier[..., :n].mT) @ earlier
         length = np.linalg.norm(score[:, 0, :n], axis=1)
-        score /= np.where(length > floor, length, np.inf)[:, None, None]  # nothing is left to explain
+        score /= np.where(length > floor, length, np.inf)[:, None, None]  # zero once nothing is left to explain
         loading = residual @ score[..., :n].mT
         residual -= loading * score[..., :n]
-        scores[:, index], steps[:, index] = score[:, 0], loading * score[..., n:]
+        scores[:, index] = score[:, 0]
+        steps[:, index] = loading * score[..., n:]
     return mean[:, None] + steps.cumsum(axis=1)[:, fewest - 1 :]
 
 
-def count_useful(losses: Array) -> Array:
-    """How many further components pay for themselves."""
+def choose_components(losses: FloatArray) -> IntArray:
+    """Choose among candidates with ever more components. Each further one must raise Q2 by `Q2_PER_COMPONENT`."""
     return (losses + Q2_PER_COMPONENT * np.arange(losses.shape[-1])).argmin(axis=-1)
 
 
@@ -126,24 +133,35 @@ def _validate(
         raise InputError(f"These samples and features allow {limit} components in all, not {fixed}. Ask for fewer.")
     fewest = fixed or min(fewest, limit)
     most = fixed or max(fewest, min(MOST_COMPONENTS, limit))
-    learner = Learner(partial(predict_pls, fewest=fewest, most=most), count_useful, True, FOLDS, PERMUTATIONS)
+    learner = Learner(
+        partial(predict_pls, fewest=fewest, most=most),
+        choose=choose_components,
+        least_squares=True,
+        folds=FOLDS,
+        permutations=PERMUTATIONS,
+    )
     validation = validate(study, learner, model, jobs)
     return fewest + validation.choice, validation
 
 
-def _fit_figures(y: Array, r2x: float, explained_y: float, components: int) -> dict[str, float]:
-    total, freedom = (y**2).sum(), (len(y) - 1 - components) * (y.size // len(y))
+def _fit_figures(y: FloatArray, r2x: float, explained_y: float, components: int) -> dict[str, float]:
+    """R2X, R2Y and the root mean square error of estimation, for a centred response `y`."""
+    total = float((y**2).sum())
+    freedom = (len(y) - 1 - components) * (y.size // len(y))
     return {"R2X": r2x, "R2Y": explained_y / total, "RMSEE": np.sqrt(max(0, total - explained_y) / freedom)}
 
 
-def _vip(directions: Array, importance: Array, data: Prepared) -> Array:
+def _vip(directions: FloatArray, importance: FloatArray, data: Prepared) -> FloatArray:
     """Variable importance in projection, whose mean square over the features in the model is 1."""
     squares = directions**2 / np.maximum((directions**2).sum(axis=0), np.finfo(float).tiny)
     return np.sqrt(data.kept.sum() * squares @ importance / importance.sum())
 
 
-def _s_plot(levels: Array, score: Array) -> dict[str, Array]:
-    """Of unscaled values: at unit variance, covariance and correlation would be one and the same."""
+def _s_plot(levels: FloatArray, score: FloatArray) -> dict[str, FloatArray]:
+    """Each feature's covariance and correlation with a score.
+
+    `levels` must be unscaled: at unit variance, covariance and correlation would be proportional.
+    """
     covariance = levels.T @ score / (len(score) - 1)
     spread = levels.std(axis=0, ddof=1) * score.std(ddof=1)
     return {"covariance": covariance, "correlation": covariance / np.where(spread > 0, spread, np.inf)}

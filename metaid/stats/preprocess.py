@@ -7,11 +7,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import BoolArray, FloatArray, IntArray
 from metaid.core.errors import InputError
 from metaid.stats.quality import mean_detected, mean_intensity
 from metaid.stats.settings import Preprocessing
-from metaid.stats.study import Block, Study
+from metaid.stats.study import Study, TableBlock
 
 KEPT, UNSTEADY, IN_BLANKS, RARE, CONSTANT = range(5)
 STATUS_NAMES = ("ok", "unsteady_in_qcs", "in_blanks", "rarely_detected", "constant")
@@ -19,20 +19,21 @@ STATUS_NAMES = ("ok", "unsteady_in_qcs", "in_blanks", "rarely_detected", "consta
 
 @dataclass(frozen=True)
 class Prepared:
-    """All blocks side by side. A removed feature keeps its column, filled with zeros."""
+    """The preprocessed values of all tables, side by side. A removed feature keeps its column of `x`, as zeros."""
 
-    x: Array  # (samples, features): centred and scaled
-    levels: Array  # (samples, features): normalised and imputed, on the scale of `Block.levels`
-    status: Array  # (features,): KEPT, or why not
-    dilution: Array  # (samples, blocks): what normalisation subtracted
+    x: FloatArray  # (samples, features): centred and scaled
+    levels: FloatArray  # (samples, features): normalised and imputed, on the scale of `TableBlock.levels`
+    status: IntArray  # (features,): KEPT, or why not
+    dilution: FloatArray  # (samples, blocks): what normalisation subtracted
 
     @property
-    def kept(self) -> Array:
+    def kept(self) -> BoolArray:
+        """A mask of the features that passed every filter."""
         return self.status == KEPT
 
 
-def prepare(study: Study, train: Array | None = None) -> Prepared:
-    """Fit on the samples that a mask selects, or on all."""
+def prepare(study: Study, train: BoolArray | None = None) -> Prepared:
+    """Preprocess all samples, with parameters fitted on the samples of the mask `train` (by default, all)."""
     train = np.ones(len(study.samples), bool) if train is None else train
     parts = [_prepare_block(block, train, study.preprocessing) for block in study.blocks]
     if len(parts) == 1:
@@ -40,8 +41,8 @@ def prepare(study: Study, train: Array | None = None) -> Prepared:
     return Prepared(*(np.hstack([getattr(part, field.name) for part in parts]) for field in fields(Prepared)))
 
 
-def describe(block: Block, status: Array, settings: Preprocessing) -> list[str]:
-    """A sentence for each step, as fitted on all samples."""
+def describe(block: TableBlock, status: IntArray, settings: Preprocessing) -> list[str]:
+    """A sentence for each step of a table's preprocessing, given its features' `Prepared.status`."""
     removed = np.bincount(status, minlength=len(STATUS_NAMES))
     steps = []
     if block.blank_mean is not None:
@@ -61,14 +62,14 @@ def describe(block: Block, status: Array, settings: Preprocessing) -> list[str]:
     return [*steps, f"{scale} centred{scaled}."]
 
 
-def _prepare_block(block: Block, train: Array, settings: Preprocessing) -> Prepared:
-    status = _filter(block, block.levels[train], settings)
+def _prepare_block(block: TableBlock, train: BoolArray, settings: Preprocessing) -> Prepared:
+    status = _filter_features(block, block.levels[train], settings)
     levels = np.where(status == KEPT, block.levels, np.nan)
     dilution = _dilution(levels, train, block.normalise)[:, None]
     levels -= dilution
     if block.batches is not None:
         _centre_batches(levels, train, block.batches)
-    levels = np.where(np.isnan(levels), _fill(levels[train], block.is_log10, settings.impute), levels)
+    levels = np.where(np.isnan(levels), _imputed_values(levels[train], block.is_log10, settings.impute), levels)
     x = 10.0**levels if block.is_log10 and not settings.log else levels
     mean = x[train].mean(axis=0)
     x = x - mean
@@ -84,10 +85,11 @@ def _prepare_block(block: Block, train: Array, settings: Preprocessing) -> Prepa
     return Prepared(x, levels, status, dilution)
 
 
-def _filter(block: Block, levels: Array, settings: Preprocessing) -> Array:
+def _filter_features(block: TableBlock, levels: FloatArray, settings: Preprocessing) -> IntArray:
+    """Each feature's status, from the `levels` of the training samples."""
     detected = np.isfinite(levels).sum(axis=0)
     status = np.full(levels.shape[1], KEPT, np.int8)
-    # Before normalisation, which would give a constant feature the dilutions as its variance.
+    # Constant features must be found before normalisation, which would make them vary with the dilution.
     status[(detected == len(levels)) & (levels == levels[0]).all(axis=0)] = CONSTANT
     status[detected < max(2, settings.min_detected * len(levels))] = RARE
     if block.blank_mean is not None:
@@ -96,32 +98,36 @@ def _filter(block: Block, levels: Array, settings: Preprocessing) -> Array:
     return status
 
 
-def _dilution(levels: Array, train: Array, method: str) -> Array:
-    """The logarithm of each sample's factor."""
+def _dilution(levels: FloatArray, train: BoolArray, method: str) -> FloatArray:
+    """The log10 of each sample's dilution factor, relative to the training samples."""
     if method == "pqn":
-        return np.nan_to_num(_median(levels - _median(levels[train].T)))
+        return np.nan_to_num(_row_medians(levels - _row_medians(levels[train].T)))
     if method == "total":
         total = np.nansum(10.0**levels, axis=1)
         level = np.log10(np.where(total > 0, total, np.nan))
-        return np.nan_to_num(level - _median(level[None, train]))
+        return np.nan_to_num(level - _row_medians(level[None, train]))
     return np.zeros(len(levels))
 
 
-def _centre_batches(levels: Array, train: Array, batches: Array) -> None:
+def _centre_batches(levels: FloatArray, train: BoolArray, batches: IntArray) -> None:
+    """Shift each batch, in place, so that its training samples have the mean of all training samples."""
     overall = mean_detected(levels[train])
     for batch in np.unique(batches[train]):
         levels[batches == batch] -= np.nan_to_num(mean_detected(levels[train & (batches == batch)]) - overall)
 
 
-def _fill(levels: Array, is_log10: bool, method: str) -> Array:
+def _imputed_values(levels: FloatArray, is_log10: bool, method: str) -> FloatArray:
+    """For each feature, the value that replaces a missing one."""
     if method == "median":
-        return np.nan_to_num(_median(levels.T))
-    return np.nan_to_num(np.fmin.reduce(levels, axis=0) - is_log10 * np.log10(2))
+        return np.nan_to_num(_row_medians(levels.T))
+    minimum = np.fmin.reduce(levels, axis=0)
+    return np.nan_to_num(minimum - np.log10(2) if is_log10 else minimum)
 
 
-def _median(values: Array) -> Array:
-    """Of each row, ignoring NaN. Many times faster than `np.nanmedian`, which would dominate cross-validation."""
+def _row_medians(values: FloatArray) -> FloatArray:
+    """Each row's median, ignoring NaN. Many times faster than `np.nanmedian`, which would dominate cross-validation."""
     ordered = np.array(values, order="C")
     ordered.sort(axis=1)
-    count, rows = np.isfinite(ordered).sum(axis=1), np.arange(len(ordered))
+    count = np.isfinite(ordered).sum(axis=1)
+    rows = np.arange(len(ordered))
     return (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2

@@ -1,14 +1,14 @@
-"""What is settled before any fold is drawn: a table's scale, and whatever depends on blanks and pooled QCs alone."""
+"""Quality control before cross-validation: a table's scale, and the steps that use only blanks and pooled QCs."""
 
 import logging
 from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import BoolArray, FloatArray, IntArray, TextArray
 from metaid.core.errors import InputError
 from metaid.stats.settings import LOG_SCALES, Preprocessing
-from metaid.stats.study import Block
+from metaid.stats.study import TableBlock
 
 log = logging.getLogger(__name__)
 
@@ -21,17 +21,19 @@ DRIFT_WIDTHS = (0.12, 0.25, 0.5, 4.0)  # of the smoothing window, as shares of t
 
 @dataclass(frozen=True)
 class Injections:
-    """For every sample of a table: its part, and when it was measured."""
+    """The role, batch and injection order of every sample of one table."""
 
-    study: Array  # int: the rows of the study samples, in the study's order
-    blank: Array  # bool
-    qc: Array  # bool
-    batch: Array | None = None  # text
-    order: Array | None = None  # float
+    study: IntArray  # the rows of the study samples, in the study's order
+    blank: BoolArray
+    qc: BoolArray
+    batch: TextArray | None = None
+    order: FloatArray | None = None
 
 
-def make_block(name: str, values: Array, injections: Injections, settings: Preprocessing) -> tuple[Block, list[str]]:
-    """A table's values (samples, features) as a block, with a sentence for each step taken."""
+def make_block(
+    name: str, values: FloatArray, injections: Injections, settings: Preprocessing
+) -> tuple[TableBlock, list[str]]:
+    """Log and QC-correct a table's values (samples, features). Also returns a sentence for each step taken."""
     scale = settings.input_scale if settings.input_scale != "auto" else guess_scale(name, values[injections.study])
     if scale == "transformed" and (injections.blank.any() or injections.qc.any() or settings.normalise == "total"):
         raise InputError(
@@ -39,13 +41,15 @@ def make_block(name: str, values: Array, injections: Injections, settings: Prepr
             "Say how with --input-scale log2, log10 or ln, or linear if they are not."
         )
     levels, steps = _to_levels(values, scale)
-    corrected, steady, batches = levels, np.ones(values.shape[1], bool), None
+    corrected = levels
+    steady = np.ones(values.shape[1], bool)
+    batches = None
     if injections.qc.any():
         if injections.batch is not None or injections.order is not None:
             corrected = correct_by_qcs(levels, injections)
             what = "Batch offsets" if injections.order is None else "Drift and batch offsets"
             steps.append(f"{what} corrected by {injections.qc.sum()} pooled QCs.")
-        steady = _steady(name, corrected[injections.qc], settings.max_qc_rsd)
+        steady = _steady_in_qcs(name, corrected[injections.qc], settings.max_qc_rsd)
         steps.append(f"{(~steady).sum():,} features removed: RSD over {settings.max_qc_rsd:g}% or absent in the QCs.")
     elif injections.batch is not None:
         batches = np.unique(injections.batch[injections.study], return_inverse=True)[1]
@@ -54,12 +58,14 @@ def make_block(name: str, values: Array, injections: Injections, settings: Prepr
     normalise = settings.normalise
     if normalise == "auto":
         normalise = "pqn" if scale == "linear" and values.shape[1] >= FEWEST_FOR_PQN else "none"
-    block = Block(name, corrected[injections.study], scale != "transformed", normalise, steady, blank_mean, batches)
+    block = TableBlock(
+        name, corrected[injections.study], scale != "transformed", normalise, steady, blank_mean, batches
+    )
     return block, steps
 
 
-def guess_scale(name: str, values: Array) -> str:
-    """Whether values are intensities or were transformed already. Any doubt is reported."""
+def guess_scale(name: str, values: FloatArray) -> str:
+    """Guess whether values are intensities ("linear") or already "transformed", and warn if in doubt."""
     known = values[np.isfinite(values) & (values != 0)]
     if not len(known):
         raise InputError(f"{name}: the study samples have no values but zero.")
@@ -84,21 +90,22 @@ def guess_scale(name: str, values: Array) -> str:
     return "linear"
 
 
-def mean_intensity(levels: Array) -> Array:
-    """Over samples, counting what was not detected as zero."""
+def mean_intensity(levels: FloatArray) -> FloatArray:
+    """Each feature's mean intensity, from log10 levels (samples, features). What was not detected counts as zero."""
     return np.nansum(10.0**levels, axis=0) / len(levels)
 
 
-def mean_detected(levels: Array) -> Array:
-    """Over samples; NaN for a feature that none has."""
+def mean_detected(levels: FloatArray) -> FloatArray:
+    """Each feature's mean level over the samples in which it was detected, or NaN if there are none."""
     count = np.isfinite(levels).sum(axis=0)
     return np.nansum(levels, axis=0) / np.where(count, count, np.nan)
 
 
-def correct_by_qcs(levels: Array, injections: Injections) -> Array:
+def correct_by_qcs(levels: FloatArray, injections: Injections) -> FloatArray:
     """Subtract, in each batch, the trend of each feature in the pooled QCs."""
     batch = np.zeros(len(levels), int) if injections.batch is None else injections.batch
-    overall, corrected = mean_detected(levels[injections.qc]), levels.copy()
+    overall = mean_detected(levels[injections.qc])
+    corrected = levels.copy()
     for name in np.unique(batch[np.union1d(injections.study, np.flatnonzero(injections.qc))]):
         rows = batch == name
         qc = rows & injections.qc
@@ -113,34 +120,42 @@ def correct_by_qcs(levels: Array, injections: Injections) -> Array:
     return corrected
 
 
-def _drift(levels: Array, order: Array, wanted: Array) -> Array:
-    """For each feature the curve, flat or smooth, that best predicts a QC that is left out."""
+def _drift(levels: FloatArray, order: FloatArray, wanted: FloatArray) -> FloatArray:
+    """Each feature's drift at the injection orders `wanted`, from QCs with `levels` that were injected at `order`.
+
+    The curve is flat or one of the `DRIFT_WIDTHS`, whichever predicts the QCs best when each is left out in turn.
+    """
     seen = np.isfinite(levels)
-    count, mean = seen.sum(axis=0), mean_detected(levels)
-    best = np.nansum((levels - mean) ** 2, axis=0) * (count / np.maximum(count - 1, 1)) ** 2
+    count = seen.sum(axis=0)
+    mean = mean_detected(levels)
+    # The flat curve comes first. Its leave-one-out error has a closed form.
+    least_error = np.nansum((levels - mean) ** 2, axis=0) * (count / np.maximum(count - 1, 1)) ** 2
     trend = np.tile(mean, (len(wanted), 1))
     span = np.ptp(order) or 1.0
-    among = (order - order[:, None]) / span
-    towards = (order - np.clip(wanted, order.min(), order.max())[:, None]) / span
+    to_qcs = (order - order[:, None]) / span
+    to_wanted = (order - np.clip(wanted, order.min(), order.max())[:, None]) / span
     for width in DRIFT_WIDTHS:
-        left_out = _local_line(levels, among, np.exp(-0.5 * (among / width) ** 2) * (1 - np.eye(len(order))))
+        left_out = _local_line(levels, to_qcs, np.exp(-0.5 * (to_qcs / width) ** 2) * (1 - np.eye(len(order))))
         error = np.where(seen, (levels - left_out) ** 2, 0).sum(axis=0)
-        curve = _local_line(levels, towards, np.exp(-0.5 * (towards / width) ** 2))
-        better = (error < best) & (count >= FEWEST_QCS) & np.isfinite(curve).all(axis=0)
-        best[better], trend[:, better] = error[better], curve[:, better]
+        curve = _local_line(levels, to_wanted, np.exp(-0.5 * (to_wanted / width) ** 2))
+        better = (error < least_error) & (count >= FEWEST_QCS) & np.isfinite(curve).all(axis=0)
+        least_error[better] = error[better]
+        trend[:, better] = curve[:, better]
     return trend
 
 
-def _local_line(levels: Array, distance: Array, weight: Array) -> Array:
-    """Weighted straight lines through levels (QCs, features), at points whose distances are (points, QCs)."""
-    seen, filled = np.isfinite(levels).astype(float), np.nan_to_num(levels)
+def _local_line(levels: FloatArray, distance: FloatArray, weight: FloatArray) -> FloatArray:
+    """Local linear regression of levels (QCs, features) at some points. `distance` and `weight` are (points, QCs)."""
+    seen = np.isfinite(levels).astype(float)
+    filled = np.nan_to_num(levels)
     s0, s1, s2 = ((weight * distance**power) @ seen for power in range(3))
     determinant = s0 * s2 - s1**2
     determinant[determinant <= 1e-9 * s0 * s2] = np.nan
     return (s2 * (weight @ filled) - s1 * ((weight * distance) @ filled)) / determinant
 
 
-def _to_levels(values: Array, scale: str) -> tuple[Array, list[str]]:
+def _to_levels(values: FloatArray, scale: str) -> tuple[FloatArray, list[str]]:
+    """Values as `TableBlock.levels`, and a sentence that says how they were read."""
     if scale == "linear":
         return np.log10(np.where(values > 0, values, np.nan)), ["Values read as intensities; zero is not detected."]
     if scale == "transformed":
@@ -148,8 +163,8 @@ def _to_levels(values: Array, scale: str) -> tuple[Array, list[str]]:
     return values * LOG_SCALES[scale], [f"Values read as {scale} of intensities, and not logged again."]
 
 
-def _steady(name: str, levels: Array, max_rsd: float) -> Array:
-    """Features that at least half of the QCs have, with a small relative standard deviation."""
+def _steady_in_qcs(name: str, levels: FloatArray, max_rsd: float) -> BoolArray:
+    """A mask of the features that at least half of the QCs have, with a relative standard deviation within limits."""
     if len(levels) < FEWEST_QCS:
         raise InputError(f"{name} has {len(levels)} pooled QCs, and their variation needs {FEWEST_QCS}. Check --qc.")
     steady = np.isfinite(levels).sum(axis=0) >= max(2, len(levels) / 2)

@@ -1,4 +1,4 @@
-"""What a user can choose, with the defaults. Free of heavy imports, since the command line shows them."""
+"""The settings of an analysis, with their defaults. The command line's help imports this, so it must stay light."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ LAYOUTS = ("auto", "samples-in-rows", "samples-in-columns")
 
 @dataclass(frozen=True)
 class Samples:
-    """The part that each sample plays. A selector is `COLUMN=VALUE` or a sample's name, and may hold `*`."""
+    """Which samples are studied, which are blanks or QCs, and which metadata columns describe the design.
+
+    `keep`, `drop`, `blank` and `qc` hold selectors. A selector is `COLUMN=VALUE` or a sample's name, and may hold `*`.
+    """
 
     response: str | None = None
     reference: str | None = None
@@ -29,10 +32,12 @@ class Samples:
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """How features are filtered, and how their values are normalised, imputed and scaled."""
+
     input_scale: str = "auto"
     blank_ratio: float = 3.0
     max_qc_rsd: float = 30.0  # per cent
-    min_detected: float = 0.1  # low, because it must not look at classes, and a marker may be absent from most
+    min_detected: float = 0.1  # low: the filter must ignore classes, and a marker may be absent from most samples
     normalise: str = "auto"
     impute: str = "half-minimum"
     log: bool = True
@@ -41,7 +46,7 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Model:
-    """Each method reads the settings that it has. None leaves the choice to the method."""
+    """The settings of the methods. Each method reads only its own, and None leaves the choice to the method."""
 
     seed: int = 0
     folds: int | None = None

@@ -1,36 +1,43 @@
 """A study, ready for any method: measurements on the same samples, and what is known about those samples."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import Array, BoolArray, FloatArray, IntArray, TextArray
 from metaid.stats.settings import Preprocessing
+
+# What a method can explain. "single" is numbers or two classes, and "optional" is anything or nothing.
+ResponseKind = Literal["optional", "numbers", "classes", "single"]
 
 
 @dataclass(frozen=True)
-class Block:
+class TableBlock:
     """One table's measurements of the study samples."""
 
     name: str
-    levels: Array  # (samples, features): log10 of intensities, or the table's own values; NaN where missing
+    levels: FloatArray  # (samples, features): log10 of intensities, or the table's own values; NaN where missing
     is_log10: bool  # false for values that came transformed in an unknown way
     normalise: str  # "pqn", "total" or "none"
-    steady: Array  # (features,) bool: passed the pooled-QC filter
-    blank_mean: Array | None = None  # (features,): mean intensity in the blanks
-    batches: Array | None = None  # (samples,) int: batches that remain to be centred
+    steady: BoolArray  # (features,): passed the pooled-QC filter
+    blank_mean: FloatArray | None = None  # (features,): mean intensity in the blanks
+    batches: IntArray | None = None  # (samples,): batches that remain to be centred
 
 
 @dataclass(frozen=True)
 class Response:
-    """Numbers, or indices into `classes`, whose first is the reference."""
+    """What a supervised method explains: a number or a class for each sample."""
 
     name: str
-    values: Array
-    classes: tuple[str, ...] = ()
+    values: Array  # floats, or integer indices into `classes`
+    classes: tuple[str, ...] = ()  # the reference class first; empty for numbers
 
-    def targets(self, values: Array | None = None) -> Array:
-        """Values of shape (..., samples) as (..., columns, samples): one column, or with over two classes one each."""
+    def targets(self, values: Array | None = None) -> FloatArray:
+        """Encode the response, or other `values` (..., samples) of it, as floats (..., columns, samples).
+
+        Numbers and two classes take one column. More classes take one indicator column each.
+        """
         values = (self.values if values is None else values)[..., None, :]
         if len(self.classes) > 2:
             values = values == np.arange(len(self.classes))[:, None]
@@ -39,21 +46,23 @@ class Response:
 
 @dataclass(frozen=True)
 class Study:
-    samples: Array  # text
-    subjects: Array  # int, from 0: samples of one subject share a number
-    blocks: tuple[Block, ...]
+    """One or more tables of the same samples, with the samples' subjects and response."""
+
+    samples: TextArray  # names
+    subjects: IntArray  # from 0: samples of one subject share a number
+    blocks: tuple[TableBlock, ...]
     preprocessing: Preprocessing
     response: Response | None = None
 
     @property
     def outcome(self) -> Response:
-        """The response, for the methods that cannot do without."""
+        """The response, for the methods that need one."""
         if self.response is None:
             raise ValueError("This method needs a study with a response.")
         return self.response
 
     @property
     def columns(self) -> list[slice]:
-        """Where each block lies when they are put side by side."""
+        """The columns that each block takes when all are put side by side, as in `Prepared`."""
         ends = np.cumsum([block.levels.shape[1] for block in self.blocks])
         return [slice(end - block.levels.shape[1], end) for block, end in zip(self.blocks, ends, strict=True)]

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray
 from metaid.stats.preprocess import Prepared
-from metaid.stats.result import Result, numbered, principal_components, root_mean_square
+from metaid.stats.result import MethodResult, numbered, principal_components, sensitivity
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
 from metaid.stats.validation import Learner, validate
@@ -17,10 +17,12 @@ from metaid.svm.weights import kernel_weights
 COSTS = (0.3, 3.0, 30.0)  # for kernels whose diagonal is about 1
 
 
-def svm(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
-    machine = Machine(study.columns, model)
+def svm(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
+    """Validate an SVM, then fit it to all samples. A feature's importance is the margin's sensitivity to it."""
+    machine = MultipleKernelSvm(study.columns, model)
     validation = validate(study, Learner(machine.predict, lambda losses: losses.argmin(axis=-1)), model, jobs)
-    cost, targets = COSTS[validation.choice], study.outcome.targets()
+    cost = COSTS[validation.choice]
+    targets = study.outcome.targets()
     kernels = machine.kernels(data.x, data.x[:0])
     weights = machine.weigh(kernels, targets)
     duals = [_fit(machine.combine(kernels, weights), target, cost)[0] for target in targets]
@@ -29,19 +31,22 @@ def svm(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
     if len(weights) > 1:
         figures |= {f"weight of {block.name}": weight for block, weight in zip(study.blocks, weights, strict=True)}
     scores, _, explained = principal_components(data.x)
-    features = {"sensitivity": root_mean_square(gradients)}
+    features = {"sensitivity": sensitivity(gradients)}
     title = f"Support vector machine ({'RBF' if model.kernel == 'rbf' else 'linear'} kernel)"
-    return Result(title, figures, numbered("pc", scores[:, :2]), features, explained[:2], validation)
+    return MethodResult(title, figures, numbered("pc", scores[:, :2]), features, explained[:2], validation)
 
 
 @dataclass(frozen=True)
-class Machine:
+class MultipleKernelSvm:
+    """An SVM whose kernel combines one kernel for each table. `columns` says where each table's features lie."""
+
     columns: list[slice]
     model: Model
 
-    def predict(self, x_train: Array, targets: Array, x_test: Array) -> Array:
-        """As `Learner.predict`: each class against the rest, at each cost."""
-        n, kernels = len(x_train), self.kernels(x_train, x_test)
+    def predict(self, x_train: FloatArray, targets: FloatArray, x_test: FloatArray) -> FloatArray:
+        """Margins of each class against the rest at each of `COSTS`, with the shapes of `Learner.predict`."""
+        n = len(x_train)
+        kernels = self.kernels(x_train, x_test)
         margins = np.empty((len(targets), len(COSTS), targets.shape[1], len(x_test)))
         for version, columns in enumerate(targets):
             kernel = self.combine(kernels, self.weigh(kernels[:, :n], columns))
@@ -50,12 +55,16 @@ class Machine:
                 margins[version, candidate, column] = kernel[n:] @ dual + intercept
         return margins
 
-    def kernels(self, x_train: Array, x_test: Array) -> Array:
-        """(tables, training and test samples, training samples), in units of each table's mean squared length."""
+    def kernels(self, x_train: FloatArray, x_test: FloatArray) -> FloatArray:
+        """Each table's kernel, as (tables, training and then test samples, training samples).
+
+        Inner products are divided by the training samples' mean squared length in that table.
+        """
         kernels = []
         for columns in self.columns:
             train = x_train[:, columns]
-            x, unit = np.vstack([train, x_test[:, columns]]), _mean_square(train)
+            x = np.vstack([train, x_test[:, columns]])
+            unit = _mean_squared_length(train)
             kernel = x @ train.T / unit
             if self.model.kernel == "rbf":
                 lengths = (x**2).sum(axis=1) / unit
@@ -63,39 +72,47 @@ class Machine:
             kernels.append(kernel)
         return np.array(kernels)
 
-    def weigh(self, kernels: Array, targets: Array) -> Array:
+    def weigh(self, kernels: FloatArray, targets: FloatArray) -> FloatArray:
+        """The weight of each table's kernel. The weights sum to one."""
         if len(kernels) == 1:
             return np.ones(1)
         weights = kernel_weights(kernels, targets.T, self.model.weights)
         return weights / weights.sum()
 
-    def combine(self, kernels: Array, weights: Array) -> Array:
+    def combine(self, kernels: FloatArray, weights: FloatArray) -> FloatArray:
+        """The weighted sum or product of the tables' kernels."""
         if self.model.combine == "sum":
             return np.tensordot(weights, kernels, 1)
-        # Powers of an RBF kernel are kernels, but those of a linear one are not. The 1 keeps each table's own term.
+        # A power of an RBF kernel is a kernel, but a power of a linear kernel need not be. So linear kernels are
+        # multiplied as 1 + weight * kernel, where the 1 keeps each table's own term in the product.
         weights = weights[:, None, None]
         return np.prod(kernels**weights if self.model.kernel == "rbf" else 1 + weights * kernels, axis=0)
 
-    def gradient(self, x: Array, kernels: Array, weights: Array, dual: Array) -> Array:
-        """Of the margin with respect to each feature, at each training sample."""
-        gradient, rbf = np.empty_like(x), self.model.kernel == "rbf"
+    def gradient(self, x: FloatArray, kernels: FloatArray, weights: FloatArray, dual: FloatArray) -> FloatArray:
+        """The margin's gradient (samples, features) at each training sample."""
+        gradient = np.empty_like(x)
+        rbf = self.model.kernel == "rbf"
         for table, (columns, weight) in enumerate(zip(self.columns, weights, strict=True)):
             if self.model.combine == "sum":
                 slope = kernels[table] if rbf else np.ones_like(kernels[table])
             else:
                 others = np.arange(len(weights)) != table
                 slope = self.combine(kernels, weights if rbf else weights * others)
-            pull, block = weight * slope * dual, x[:, columns]
-            gradient[:, columns] = (pull @ block - rbf * pull.sum(axis=1)[:, None] * block) / _mean_square(block)
+            coefficients = weight * slope * dual
+            block = x[:, columns]
+            unscaled = coefficients @ block
+            if rbf:
+                unscaled -= coefficients.sum(axis=1)[:, None] * block
+            gradient[:, columns] = unscaled / _mean_squared_length(block)
         return gradient
 
 
-def _mean_square(x: Array) -> float:
+def _mean_squared_length(x: FloatArray) -> float:
     return float((x**2).sum() / len(x))
 
 
-def _fit(kernel: Array, target: Array, cost: float) -> tuple[Array, float]:
-    """Each sample's signed dual coefficient, and the intercept. The two classes weigh the same."""
+def _fit(kernel: FloatArray, target: FloatArray, cost: float) -> tuple[FloatArray, float]:
+    """Fit an SVM in which both classes weigh the same. Returns the signed dual coefficients and the intercept."""
     share = target.mean()
     machine = SVC(C=cost, kernel="precomputed", class_weight={0: 0.5 / (1 - share), 1: 0.5 / share})
     with config_context(assume_finite=True, skip_parameter_validation=True):

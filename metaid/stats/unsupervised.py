@@ -5,10 +5,10 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.errors import InputError
 from metaid.stats.preprocess import Prepared
-from metaid.stats.result import Result, numbered, principal_components
+from metaid.stats.result import MethodResult, numbered, principal_components
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
 
@@ -19,7 +19,8 @@ EPOCHS = 50
 LAST_RADIUS = 0.7  # of a map's Gaussian neighbourhood, in nodes
 
 
-def pca(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
+def pca(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
+    """Principal component analysis. A feature's importance is the share of its variance that the components explain."""
     scores, loadings, explained = principal_components(data.x)
     enough = int(np.searchsorted(explained.cumsum(), ENOUGH_VARIANCE)) + 1
     count = model.components or max(2, min(enough, MOST_COMPONENTS))
@@ -27,13 +28,13 @@ def pca(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
         raise InputError(f"These samples and features allow {len(explained)} components, not {count}. Ask for fewer.")
     scores, loadings = scores[:, :count], loadings[:, :count]
     features = {"explained": _share_explained(data.x, scores @ loadings.T), **numbered("p", loadings)}
-    figures = {"components": count, "R2X": explained[:count].sum()}
+    figures: dict[str, float] = {"components": count, "R2X": float(explained[:count].sum())}
     arrays = {"explained": explained[: max(count, MOST_COMPONENTS)]}
-    return Result("Principal components", figures, numbered("t", scores), features, explained[:2], arrays=arrays)
+    return MethodResult("Principal components", figures, numbered("t", scores), features, explained[:2], arrays=arrays)
 
 
-def kmeans(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
-    """Unless it is given, the number of clusters is that with the best mean silhouette."""
+def kmeans(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
+    """Cluster the samples by k-means. By default, the number of clusters is the one with the best mean silhouette."""
     scores, _, explained = principal_components(data.x)
     limit = min(len(scores) - 1, len(np.unique(data.x, axis=0)))
     if model.clusters and model.clusters > limit:
@@ -46,7 +47,7 @@ def kmeans(study: Study, data: Prepared, model: Model, jobs: int | None) -> Resu
     if study.response and study.response.classes:
         figures["adjusted_rand_index"] = adjusted_rand_score(study.response.values, clusters)
     centres = np.array([data.x[clusters == cluster].mean(axis=0) for cluster in range(clusters.max() + 1)])
-    return Result(
+    return MethodResult(
         "k-means clustering",
         figures,
         {**numbered("pc", scores[:, :2]), "cluster": clusters + 1},
@@ -56,7 +57,7 @@ def kmeans(study: Study, data: Prepared, model: Model, jobs: int | None) -> Resu
     )
 
 
-def som(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
+def som(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
     """Kohonen's batch map on a rectangular grid, by default of about 5 sqrt(n) nodes."""
     scores, loadings, explained = principal_components(data.x)
     side = max(2, round(np.sqrt(5 * np.sqrt(len(scores)))))
@@ -71,7 +72,7 @@ def som(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
         "topographic_error": (np.abs(grid[best] - grid[second]).max(axis=1) > 1).mean(),
     }
     u_matrix = np.mean(cdist(nodes, nodes), axis=1, where=cdist(grid, grid) == 1).reshape(shape)
-    return Result(
+    return MethodResult(
         "Self-organising map",
         figures,
         {**numbered("pc", scores[:, :2]), "map_row": grid[best, 0] + 1, "map_column": grid[best, 1] + 1},
@@ -81,19 +82,24 @@ def som(study: Study, data: Prepared, model: Model, jobs: int | None) -> Result:
     )
 
 
-def fit_map(scores: Array, grid: Array) -> Array:
-    """Each node's place among principal component scores. It starts on their first plane, so nothing is random."""
+def fit_map(scores: FloatArray, grid: IntArray) -> FloatArray:
+    """Train a self-organising map, and return its nodes' positions in the space of principal component `scores`.
+
+    `grid` holds each node's row and column. The nodes start on the plane of the first two components, so nothing is
+    random.
+    """
     nodes = np.zeros((len(grid), scores.shape[1]))
     plane = grid[:, np.argsort(-grid.max(axis=0), kind="stable")]
     nodes[:, :2] = (2 * plane / plane.max(axis=0) - 1) * scores[:, :2].std(axis=0)
-    apart = cdist(grid, grid, "sqeuclidean")
+    grid_distances = cdist(grid, grid, "sqeuclidean")
     for radius in np.geomspace(max(1, grid.max() / 2), LAST_RADIUS, EPOCHS):
-        to_winners = apart[:, cdist(scores, nodes, "sqeuclidean").argmin(axis=1)]
-        pull = np.exp((to_winners.min(axis=1, keepdims=True) - to_winners) / (2 * radius**2))
-        nodes = pull @ scores / pull.sum(axis=1, keepdims=True)
+        to_winners = grid_distances[:, cdist(scores, nodes, "sqeuclidean").argmin(axis=1)]
+        neighbourhood = np.exp((to_winners.min(axis=1, keepdims=True) - to_winners) / (2 * radius**2))
+        nodes = neighbourhood @ scores / neighbourhood.sum(axis=1, keepdims=True)
     return nodes
 
 
-def _share_explained(x: Array, fitted: Array) -> Array:
+def _share_explained(x: FloatArray, fitted: FloatArray) -> FloatArray:
+    """The share of each feature's variance that the `fitted` values account for."""
     total = (x**2).sum(axis=0)
     return (total - ((x - fitted) ** 2).sum(axis=0)) / np.where(total > 0, total, np.inf)

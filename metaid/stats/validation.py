@@ -11,9 +11,9 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import rankdata
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.parallel import map_threads, progress
-from metaid.stats.design import Round, draw_folds, draw_rounds
+from metaid.stats.design import PermutationRound, draw_folds, draw_rounds
 from metaid.stats.preprocess import prepare
 from metaid.stats.settings import Model
 from metaid.stats.study import Response, Study
@@ -21,15 +21,17 @@ from metaid.stats.study import Response, Study
 
 @dataclass(frozen=True)
 class Learner:
-    """A method, as cross-validation sees it.
+    """A supervised method, in the form that cross-validation needs.
 
     `predict(x_train, targets, x_test)` takes targets of shape (versions, columns, training samples), and returns
-    (versions, candidates, columns, test samples), with a candidate for each value of the setting that is tuned.
-    `choose` turns their losses (..., candidates) into the index of one; without it there is one candidate.
+    (versions, candidates, columns, test samples). A version is the true response or a permutation of it, the columns
+    are those of `Response.targets`, and a candidate is a value of the setting that is tuned.
+
+    `choose` turns the candidates' losses (..., candidates) into the index of one. Without it there is one candidate.
     """
 
-    predict: Callable[[Array, Array, Array], Array]
-    choose: Callable[[Array], Array] | None = None
+    predict: Callable[[FloatArray, FloatArray, FloatArray], FloatArray]
+    choose: Callable[[FloatArray], IntArray] | None = None
     least_squares: bool = False  # predicts the targets themselves; otherwise margins, positive inside a class
     folds: int = 5
     permutations: int = 100
@@ -37,16 +39,20 @@ class Learner:
 
 @dataclass(frozen=True)
 class Validation:
-    folds: Array  # (samples,)
-    predictions: Array  # (samples, columns): out of fold; for classes, margins
-    statistic: str  # the figure that is tested
-    permuted: Array  # its value under each permutation
+    """The results of cross-validation and of the permutation test."""
+
+    folds: IntArray  # (samples,)
+    predictions: FloatArray  # (samples, columns): out of fold; for classes, margins
+    statistic: str  # the name of the figure that is tested
+    permuted: FloatArray  # its value under each permutation
     figures: dict[str, float]
-    choice: int  # the candidate for a model of all samples
+    choice: int  # the candidate that tuning chooses for the model of all samples
 
 
 def validate(study: Study, learner: Learner, model: Model, jobs: int | None) -> Validation:
-    response, rng = study.outcome, np.random.default_rng(model.seed)
+    """Cross-validate a learner on the true response and on permutations of it."""
+    response = study.outcome
+    rng = np.random.default_rng(model.seed)
     folds = draw_folds(response, study.subjects, model.folds or learner.folds, rng)
     count = learner.permutations if model.permutations is None else model.permutations
     rounds = draw_rounds(response, study.subjects, folds, count, rng)
@@ -54,14 +60,15 @@ def validate(study: Study, learner: Learner, model: Model, jobs: int | None) -> 
     if learner.choose:
         held_out += combinations(range(folds.max() + 1), 2)
 
-    def fit(task: tuple[Round, tuple[int, ...]]) -> Array:
-        train = ~np.isin(task[0].folds, task[1])
+    def fit(task: tuple[PermutationRound, tuple[int, ...]]) -> FloatArray:
+        round_, held = task
+        train = ~np.isin(round_.folds, held)
         x = prepare(study, train).x
-        return learner.predict(x[train], response.targets(task[0].values[:, train]), x[~train])
+        return learner.predict(x[train], response.targets(round_.values[:, train]), x[~train])
 
-    tasks = [(one, held) for one in rounds for held in held_out]
+    tasks = [(round_, held) for round_ in rounds for held in held_out]
     fits = iter(progress(map_threads(fit, tasks, jobs), "Validating", len(tasks)))
-    outcomes = [_assess(learner, response, one, {held: next(fits) for held in held_out}) for one in rounds]
+    outcomes = [_assess(learner, response, round_, {held: next(fits) for held in held_out}) for round_ in rounds]
     next(fits, None)  # lets the pool and the progress bar close
 
     statistic = "Q2" if learner.least_squares else "AUC"
@@ -74,54 +81,63 @@ def validate(study: Study, learner: Learner, model: Model, jobs: int | None) -> 
     return Validation(folds, predictions.T, statistic, values[1:], observed, choice)
 
 
-def classify(margins: Array) -> Array:
+def classify(margins: FloatArray) -> IntArray:
     """Classes (..., samples) from margins (..., columns, samples)."""
     return margins.argmax(axis=-2) if margins.shape[-2] > 1 else (margins[..., 0, :] > 0).astype(int)
 
 
-def classes_of(targets: Array) -> Array:
-    """The inverse of `Response.targets`."""
+def classes_of(targets: FloatArray) -> IntArray:
+    """Class indices from targets: the inverse of `Response.targets`."""
     return classify(targets - 0.5)
 
 
-def area_under_roc(targets: Array, margins: Array) -> Array:
-    """Of each class against the rest, averaged. Both are (..., columns, samples)."""
+def area_under_roc(targets: FloatArray, margins: FloatArray) -> FloatArray:
+    """The AUC of each class against the rest, averaged over classes. Both arguments are (..., columns, samples).
+
+    This ranks all permutations at once. On 1,000 permutations, scikit-learn's `roc_auc_score` is about 100 times
+    slower.
+    """
     inside = targets.sum(axis=-1)
     wins = (rankdata(margins, axis=-1) * targets).sum(axis=-1) - inside * (inside + 1) / 2
     return (wins / (inside * (targets.shape[-1] - inside))).mean(axis=-1)
 
 
 def _assess(
-    learner: Learner, response: Response, one: Round, fits: dict[tuple[int, ...], Array]
-) -> tuple[Array, dict[str, Array], int]:
-    """The first version's predictions, every version's figures, and the first version's choice on all samples."""
-    targets = response.targets(one.values)
+    learner: Learner, response: Response, round_: PermutationRound, fits: dict[tuple[int, ...], FloatArray]
+) -> tuple[FloatArray, dict[str, FloatArray], int]:
+    """Tune and score a learner on one round. `fits` holds its predictions for each set of held-out folds.
+
+    Returns the first version's out-of-fold predictions, every version's figures, and the candidate that the first
+    version chooses on all samples.
+    """
+    targets = response.targets(round_.values)
     predictions, margins = np.empty_like(targets), np.empty_like(targets)
     versions = np.arange(len(targets))
-    for fold in range(one.folds.max() + 1):
-        test = one.folds == fold
-        chosen, threshold = np.zeros_like(versions), np.zeros(1)
+    for fold in range(round_.folds.max() + 1):
+        test = round_.folds == fold
+        chosen: IntArray = np.zeros_like(versions)
+        threshold: FloatArray = np.zeros(1)
         if learner.choose:
-            losses = _losses(learner, targets[..., ~test], _gather(fits, one.folds, fold))
+            losses = _losses(learner, targets[..., ~test], _out_of_fold(fits, round_.folds, fold))
             chosen = learner.choose(losses)
             if learner.least_squares:
-                threshold = _midpoint(targets[..., ~test], 1 - losses[versions, chosen])
+                threshold = _class_threshold(targets[..., ~test], 1 - losses[versions, chosen])
         predictions[..., test] = fits[fold,][versions, chosen]
         margins[..., test] = predictions[..., test] - threshold
 
     figures = {"Q2": 1 - _losses(learner, targets, predictions[:, None])[:, 0]} if learner.least_squares else {}
     if response.classes:
-        right = classify(margins) == one.values
-        recalls = [np.mean(right, axis=1, where=one.values == code) for code in range(len(response.classes))]
+        right = classify(margins) == round_.values
+        recalls = [np.mean(right, axis=1, where=round_.values == code) for code in range(len(response.classes))]
         figures |= {"AUC": area_under_roc(targets, margins), "balanced_accuracy": np.mean(recalls, axis=0)}
     else:
         figures["RMSECV"] = np.sqrt(((targets - predictions) ** 2).mean(axis=(1, 2)))
-    choice = learner.choose(_losses(learner, targets, _gather(fits, one.folds)))[0] if learner.choose else 0
+    choice = learner.choose(_losses(learner, targets, _out_of_fold(fits, round_.folds)))[0] if learner.choose else 0
     return (margins if response.classes else predictions)[0], figures, int(choice)
 
 
-def _gather(fits: dict[tuple[int, ...], Array], folds: Array, without: int | None = None) -> Array:
-    """Every candidate's out-of-fold predictions, in a study that lacks one fold or none."""
+def _out_of_fold(fits: dict[tuple[int, ...], FloatArray], folds: IntArray, without: int | None = None) -> FloatArray:
+    """Every candidate's out-of-fold predictions: of all samples, or of the inner loop of the outer fold `without`."""
     gathered = np.empty((*fits[0,].shape[:-1], len(folds)))
     for fold in set(folds.tolist()) - {without}:
         held = (fold,) if without is None else (min(fold, without), max(fold, without))
@@ -129,8 +145,8 @@ def _gather(fits: dict[tuple[int, ...], Array], folds: Array, without: int | Non
     return gathered if without is None else gathered[..., folds != without]
 
 
-def _losses(learner: Learner, targets: Array, predictions: Array) -> Array:
-    """(versions, candidates): 1 - Q2, or the squared hinge loss with classes weighted equally."""
+def _losses(learner: Learner, targets: FloatArray, predictions: FloatArray) -> FloatArray:
+    """The losses (versions, candidates): 1 - Q2, or the squared hinge loss with classes weighted equally."""
     targets = targets[:, None]
     share = targets.mean(axis=-1, keepdims=True)
     if learner.least_squares:
@@ -140,8 +156,8 @@ def _losses(learner: Learner, targets: Array, predictions: Array) -> Array:
     return (hinge / np.where(targets, share, 1 - share)).mean(axis=(2, 3))
 
 
-def _midpoint(targets: Array, q2: Array) -> Array:
-    """Halfway between the predictions expected inside and outside a class.
+def _class_threshold(targets: FloatArray, q2: FloatArray) -> FloatArray:
+    """A least-squares classifier's threshold: halfway between the predictions expected inside and outside a class.
 
     That is 0.5 for a perfect model and the class's share for a useless one. A fixed 0.5 would neglect small classes.
     """

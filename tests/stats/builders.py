@@ -5,7 +5,7 @@ import numpy as np
 from metaid.core.columns import texts
 from metaid.formats.common.delimited import write_rows
 from metaid.stats.settings import Preprocessing
-from metaid.stats.study import Block, Response, Study
+from metaid.stats.study import Response, Study, TableBlock
 
 NOISE = 0.2  # in log10 units
 
@@ -22,7 +22,9 @@ def planted_levels(classes, features, markers=10, effect=1.5, seed=0):
 
 def make_study(values, *levels, subjects=None, numeric=False, normalise="pqn", **settings):
     n = len(values)
-    blocks = [Block(f"table{i}", one, True, normalise, np.ones(one.shape[1], bool)) for i, one in enumerate(levels)]
+    blocks = [
+        TableBlock(f"table{i}", one, True, normalise, np.ones(one.shape[1], bool)) for i, one in enumerate(levels)
+    ]
     classes = () if numeric else tuple("ABCDEFG"[: values.max() + 1])
     return Study(
         texts(f"s{i:03}" for i in range(n)),

@@ -165,7 +165,9 @@ def test_identification_never_imports_statistics():
     package = ROOT / "metaid"
     outside = [path for path in package.rglob("*.py") if path.parent != package / "stats"]
     importing = {path.stem for path in outside if re.search(r"(from|import) metaid\.stats", path.read_text("utf-8"))}
-    assert importing == {"stats", "study"}
+    assert importing == {"stats", "stats_page", "stats_plots", "study", "sample_sheet", "sample_roles", "response"}
+    check = "import sys, metaid.stages.identify; sys.exit('metaid.stats' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
 
 
 def test_help_loads_no_numpy():

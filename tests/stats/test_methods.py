@@ -9,7 +9,7 @@ from metaid.stats import unsupervised
 from metaid.stats.ga import evolve, separation
 from metaid.stats.preprocess import prepare
 from metaid.stats.settings import Model
-from metaid.stats.svm import Machine, svm
+from metaid.stats.svm import MultipleKernelSvm, svm
 from metaid.stats.univariate import compare_features
 from tests.stats.builders import make_study, planted_levels
 
@@ -30,7 +30,7 @@ def test_svm_weighs_the_informative_table(combine):
 def test_svm_gradient_is_the_finite_difference(kernel, combine):
     rng = np.random.default_rng(0)
     x, dual, weights = rng.normal(size=(8, 5)), rng.normal(size=8), np.array([0.3, 0.7])
-    machine = Machine([slice(0, 2), slice(2, 5)], Model(kernel=kernel, combine=combine))
+    machine = MultipleKernelSvm([slice(0, 2), slice(2, 5)], Model(kernel=kernel, combine=combine))
 
     def margins(points):
         return machine.combine(machine.kernels(x, points), weights)[8:] @ dual

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metaid.core.columns import Array, texts
+from metaid.core.columns import BoolArray, FloatArray, IntArray, TextArray, texts
 from metaid.core.errors import InputError
 from metaid.formats.common.delimited import Row, match_columns, read_rows
 from metaid.formats.common.text import normalise_key
@@ -21,28 +21,28 @@ log = logging.getLogger(__name__)
 # Wide, since a scan's precursor and time are not the feature's averages; features of another run differ by far more.
 MZ_TOLERANCE_DA = 0.02
 RT_TOLERANCE_S = 30.0
-LEAST_AGREEMENT = 0.9
+LEAST_AGREEMENT = 0.9  # the share of common ids whose m/z and retention time must agree
 
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """Unknown numbers are NaN."""
+    """A quantification table, parsed, along with its rows as they were read. Unknown numbers are NaN."""
 
     path: Path
     dialect: str  # "MZmine", "MS-DIAL" or "plain"
     rows: list[Row]  # every row of the file that is not empty, as read
     header_index: int  # in `rows`
     samples_in_rows: bool
-    positions: Array  # each feature's index in `rows`, or with `samples_in_rows` its column
-    feature_id: Array  # text
-    name: Array  # text: the table's own annotation, or empty
-    mz: Array
-    rt: Array  # as written, in any unit
-    rt_s: Array  # only where the table or its dialect gives the unit
-    about_features: dict[str, Array]  # text: the columns that are not samples
-    samples: Array  # text
-    about_samples: dict[str, Array]  # text: such as MS-DIAL's Class
-    values: Array  # (samples, features)
+    positions: IntArray  # each feature's index in `rows`, or with `samples_in_rows` its column
+    feature_id: TextArray
+    name: TextArray  # the table's own annotation, or empty
+    mz: FloatArray
+    rt: FloatArray  # as written, in any unit
+    rt_s: FloatArray  # only where the table or its dialect gives the unit
+    about_features: dict[str, TextArray]  # the columns that are not samples
+    samples: TextArray
+    about_samples: dict[str, TextArray]  # such as MS-DIAL's Class
+    values: FloatArray  # (samples, features)
 
 
 def read_feature_table(
@@ -51,43 +51,55 @@ def read_feature_table(
     count_known: Callable[[Sequence[str]], int] = lambda names: 0,
     descriptors: Collection[str] = (),
 ) -> FeatureTable:
-    """Read a table, which need not have any samples.
+    """Read a quantification table, which need not have any samples.
 
-    A plain matrix may lie either way. Unless `samples_in_rows` says which, `count_known` helps to tell: how many of
-    some names are those of known samples. `descriptors` name rows or columns that describe samples, even in numbers.
+    A plain matrix may have its samples in rows or in columns. Unless `samples_in_rows` says which, `count_known` helps
+    to tell: it counts how many of the names given to it belong to known samples. `descriptors` are the names of rows or
+    columns that describe samples and are no measurements, even if they hold numbers.
     """
     rows = list(read_rows(path))
     start, indices, grid = read_grid(path, rows)
+    lines = [rows[index][0] for index in indices]
     keys = {normalise_key(name) for name in descriptors}
     above = [[*cells, *[""] * len(grid[0])] for _, cells in rows[:start]]
-    lines, layout = [rows[index][0] for index in indices], layouts.exported_layout(above, grid)
+    layout = layouts.exported_layout(above, grid)
     _check_column_names(path, lines[0], grid)
+
+    # Bring the table into one shape: a row for each feature, with the rows' names in the first column.
     order = range(len(grid[0])) if layout else layouts.order_columns(grid)
-    grid = [[cells[column] for column in order] for cells in grid] if order[0] else grid
-    if layout or samples_in_rows is None:
-        samples_in_rows = not layout and layouts.has_samples_in_rows(path, grid, count_known, keys)
-    turned: layouts.Grid = list(zip(*grid, strict=True)) if samples_in_rows else grid
-    layout = layout or layouts.plain_layout(turned, samples_in_rows, keys)
-    features = [i for i, row in enumerate(turned) if i and _is_feature(row, layout)]
+    if order[0] != 0:
+        grid = [[cells[column] for column in order] for cells in grid]
+    if layout:
+        samples_in_rows = False
+    elif samples_in_rows is None:
+        samples_in_rows = layouts.has_samples_in_rows(path, grid, count_known, keys)
+    by_feature: layouts.Grid = list(zip(*grid, strict=True)) if samples_in_rows else grid
+    layout = layout or layouts.plain_layout(by_feature, samples_in_rows, keys)
+    features = [i for i in range(1, len(by_feature)) if _is_feature(by_feature[i], layout)]
     if not features:
         raise InputError(f"{path} has no features with numbers under its header, on line {lines[0]}.")
     _check_sample_names(path, list(layout.samples.values()))
 
-    known = match_columns(turned[0], layouts.FEATURE_COLUMNS)
+    known = match_columns(by_feature[0], layouts.FEATURE_COLUMNS)
     time = next((key for key in ("rt_s", "rt_min", "rt") if key in known), "")
     numeric = [*layout.samples, *(known[key] for key in ("mz", time) if key in known)]
 
     def place(feature: int, number: int) -> str:
-        row, column = (numeric[number], features[feature])[:: 1 if samples_in_rows else -1]
+        row, column = features[feature], numeric[number]
+        if samples_in_rows:
+            row, column = column, row
         return f"{path}, line {lines[row]}, column '{grid[0][column]}'"
 
-    numbers = parse_quantities([[turned[i][column] for column in numeric] for i in features], place).T
+    numbers = parse_quantities([[by_feature[i][column] for column in numeric] for i in features], place).T
     unknown = np.full(len(features), np.nan)
     mz, rt = (numbers[numeric.index(known[key])] if key in known else unknown for key in ("mz", time))
-    minutes = time == "rt_min" or (time == "rt" and layout.dialect == "MZmine")
+    if time == "rt_min" or (time == "rt" and layout.dialect == "MZmine"):
+        rt_s = rt * 60
+    else:
+        rt_s = rt if time == "rt_s" else unknown
 
-    def column(index: int) -> Array:
-        return texts(turned[i][index] for i in features)
+    def column(index: int) -> TextArray:
+        return texts(by_feature[i][index] for i in features)
 
     identity = known.get("id", 0)
     return FeatureTable(
@@ -101,8 +113,8 @@ def read_feature_table(
         name=column(known["name"]) if known.get("name", identity) != identity else texts([""] * len(features)),
         mz=mz,
         rt=rt,
-        rt_s=rt * 60 if minutes else rt if time == "rt_s" else unknown,
-        about_features={name: column(i) for i, name in enumerate(turned[0]) if name and i not in layout.samples},
+        rt_s=rt_s,
+        about_features={name: column(i) for i, name in enumerate(by_feature[0]) if name and i not in layout.samples},
         samples=texts(layout.samples.values()),
         about_samples={name: texts(row[i] for i in layout.samples) for name, row in layout.about_samples.items()},
         values=numbers[: len(layout.samples)],
@@ -110,7 +122,11 @@ def read_feature_table(
 
 
 def read_grid(path: Path, rows: Sequence[Row], pad: bool = False) -> tuple[int, list[int], list[list[str]]]:
-    """The header's index, and the indices and equally many cells of it and the rows below, without remarks."""
+    """Find the header and the body of a table, without remarks and repeated headers.
+
+    Returns the header's index in `rows`, the indices of the header and the body's rows, and their cells as a
+    rectangular grid. A row that is too short is an error, unless `pad` is set.
+    """
     if not rows:
         raise InputError(f"{path} is empty.")
     start = layouts.find_header(rows)
@@ -127,32 +143,41 @@ def read_grid(path: Path, rows: Sequence[Row], pad: bool = False) -> tuple[int, 
                 f"{path}, line {line} has {len(cells)} cells, but the header names {width} columns. "
                 "Look for a missing name, an unquoted separator or a file cut short."
             )
-    return start, [start, *below], [header[:width], *([*rows[i][1], *[""] * (pad * width)][:width] for i in below)]
+    padding = [""] * width if pad else []
+    body = [(rows[i][1] + padding)[:width] for i in below]
+    return start, [start, *below], [header[:width], *body]
 
 
 def join_features(
-    table: FeatureTable, source: Array, feature_id: Array, mz: Array, rt_s: Array, origin: Path, quiet: bool = False
-) -> Array:
+    table: FeatureTable,
+    source: TextArray,
+    feature_id: TextArray,
+    mz: FloatArray,
+    rt_s: FloatArray,
+    origin: Path,
+    quiet: bool = False,
+) -> IntArray:
     """For each feature of a table, its index among the features read from `origin`, or -1.
 
-    Every run counts its ids from 1, so m/z and retention time must bear the ids out. That also picks the one source
-    that the table belongs to. Raises `InputError` if there is none.
+    Every run numbers its features from 1, so equal ids must be confirmed by m/z and retention time. That also picks the
+    one source (spectrum file) that the table belongs to. Raises `InputError` if there is none.
     """
-    fitting, doubts = [], []
+    fitting = []
+    objections = []
     for name in dict.fromkeys(source):
         index_of = {_plain_id(feature_id[index]): index for index in np.flatnonzero(source == name)}
         joined = np.array([index_of.get(_plain_id(one), -1) for one in table.feature_id])
         shared = joined >= 0
         wrong = shared & _disagree(table, np.where(shared, mz[joined], np.nan), np.where(shared, rt_s[joined], np.nan))
         if wrong.sum() > (1 - LEAST_AGREEMENT) * shared.sum():
-            doubts.append(
+            objections.append(
                 f"{wrong.sum():,} of {shared.sum():,} shared ids (such as {table.feature_id[wrong][0]}) "
                 "differ in m/z or retention time"
             )
         elif shared.any():
             fitting.append((name, joined, wrong))
     if not fitting:
-        cause = doubts[0] if doubts else "they share no feature id"
+        cause = objections[0] if objections else "they share no feature id"
         raise InputError(
             f"{table.path} and {origin} are not from the same run: {cause}. "
             "Identify the spectra that were exported together with this table."
@@ -169,24 +194,27 @@ def join_features(
     return np.where(wrong, -1, joined)
 
 
-def _disagree(table: FeatureTable, mz: Array, rt_s: Array) -> Array:
-    """Converted tables keep "minutes" headers over seconds, so times may differ by that factor throughout."""
+def _disagree(table: FeatureTable, mz: FloatArray, rt_s: FloatArray) -> BoolArray:
+    """A mask of the table's features whose m/z or retention time differs from the given one.
+
+    Converted tables may hold seconds under a header that says minutes, so the unit that fits more features is used.
+    """
     late = min((np.abs(table.rt * factor - rt_s) > RT_TOLERANCE_S for factor in (60, 1)), key=np.sum)
     return (np.abs(table.mz - mz) > MZ_TOLERANCE_DA) | late
 
 
 def _plain_id(text: str) -> str:
-    """Spreadsheets drop leading zeros, and data frames turn 12 into 12.0."""
+    """An id without what other programs change: spreadsheets drop leading zeros, and data frames turn 12 into 12.0."""
     return number[1] if (number := re.fullmatch(r"0*(\d+)(\.0+)?", text)) else text
 
 
 def _is_remark(cells: Sequence[str]) -> bool:
-    """A comment, or a note below the table."""
+    """Whether a row is a comment, or a note below the table."""
     return cells[0].startswith("# ") or (not any(cells[1:]) and not is_number(cells[0]))
 
 
-def _is_feature(row: Sequence[str], layout: layouts.Layout) -> bool:
-    """Not a description of the samples, a total, or a row of units."""
+def _is_feature(row: Sequence[str], layout: layouts.TableLayout) -> bool:
+    """Whether a row is a feature, rather than a description of the samples, a total or a row of units."""
     is_description = row[0] in layout.about_samples and layout.dialect == "plain"
     return not is_description and not layouts.is_summary(row[0]) and (bool(row[0]) or any(map(is_number, row)))
 

@@ -53,24 +53,24 @@ _MZMINE_SAMPLES = [
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Positions in a grid whose first row is the header, and which has a row for each feature."""
+class TableLayout:
+    """Where the samples are in a grid whose first row is the header, and which has a row for each feature."""
 
     dialect: str
-    samples: dict[int, str]  # column: name
-    about_samples: dict[str, Sequence[str]]  # name: a row
+    samples: dict[int, str]  # each sample's name, by its column
+    about_samples: dict[str, Sequence[str]]  # the rows that describe samples, by their names
 
 
 def find_header(rows: Sequence[Row]) -> int:
-    """The row that MZmine or MS-DIAL would write, or else the first that is about as full as any."""
+    """The index of the header that MZmine or MS-DIAL would write, or else of the first row that is nearly full."""
     top = [cells for _, cells in rows[:MAX_TITLE_ROWS]]
     for index, cells in enumerate(top):
         if {"rowid", *_MSDIAL_MARKS} & set(map(normalise_key, cells)):
             return index
     filled = [0 if cells[0].startswith("# ") else sum(map(bool, cells)) for cells in top]
-    return next(
-        index for index, count in enumerate(filled) if count >= 0.7 * max(filled) or count == max(filled) - 1 > 1
-    )
+    most = max(filled)
+    # A header may lack one name, that of the column of row names.
+    return next(index for index, count in enumerate(filled) if count >= 0.7 * most or (count == most - 1 and count > 1))
 
 
 def is_summary(name: str) -> bool:
@@ -79,40 +79,47 @@ def is_summary(name: str) -> bool:
 
 
 def order_columns(grid: Grid) -> list[int]:
-    """The columns of a plain table, with that of the rows' names first, and without a data frame's row numbers."""
-    header, columns = grid[0], list(range(len(grid[0])))
+    """The order in which to read a plain table's columns: the rows' names first, and no data frame's row numbers."""
+    header = grid[0]
+    columns = list(range(len(header)))
     first = [row[0] for row in grid[1:]]
     if _names_rows(header[0]) or not (all(map(is_number, first)) or _is_labels(first)):
         return columns
     for column in columns[1:]:
         if _names_rows(header[column]) and len({row[column] for row in grid[1:]}) == len(first):
-            rest = [c for c in columns if c != column and (c or not _ROW_NUMBERS.fullmatch(normalise_key(header[0])))]
-            return [column, *rest]
+            rest = columns[1:] if _ROW_NUMBERS.fullmatch(normalise_key(header[0])) else columns
+            return [column, *(other for other in rest if other != column)]
     return columns
 
 
-def exported_layout(above: Grid, grid: Grid) -> Layout | None:
-    """The layout of a table whose header shows the program that wrote it."""
+def exported_layout(above: Grid, grid: Grid) -> TableLayout | None:
+    """The layout of a table from MZmine or MS-DIAL, or None for any other. `above` holds the rows above the header."""
     header = grid[0]
     if _MSDIAL_MARKS & set(map(normalise_key, header)):
         return _msdial_layout(above, grid)
     for pattern in _MZMINE_SAMPLES:
         if samples := {column: found[1] for column, name in enumerate(header) if (found := pattern.fullmatch(name))}:
-            return Layout("MZmine", samples, {})
+            return TableLayout("MZmine", samples, {})
     return None
 
 
 def has_samples_in_rows(
     path: Path, grid: Grid, count_known: Callable[[Sequence[str]], int], descriptors: Collection[str]
 ) -> bool:
-    """By the metadata's names if there are any, else by what the first rows and columns are called and hold."""
-    header, first = grid[0], [row[0] for row in grid[1:]]
+    """Whether the rows of a plain table are samples rather than features. Raises `InputError` if nothing shows it.
+
+    Sample names from the metadata decide if there are any. Otherwise, the names and contents of the first rows and
+    columns do.
+    """
+    header = grid[0]
+    first = [row[0] for row in grid[1:]]
     keys = [normalise_key(name) for name in header]
     if "mz" in match_columns(header, FEATURE_COLUMNS):
         return False
-    across, down = count_known(header[1:]) / len(header[1:]), count_known(first) / len(first)
-    if across != down and not (across and down):
-        return down > across
+    known_in_header = count_known(header[1:]) > 0
+    known_in_first_column = count_known(first) > 0
+    if known_in_header != known_in_first_column:
+        return known_in_first_column
     if _describes_samples(first[0], descriptors) or _is_labels(grid[1][1:]):
         return False
     if _NAMES_FEATURES.fullmatch(keys[0]):
@@ -127,40 +134,47 @@ def has_samples_in_rows(
     )
 
 
-def plain_layout(grid: Grid, samples_in_rows: bool, descriptors: Collection[str]) -> Layout:
-    """Numbers are measurements, unless their row or column has a name that says otherwise."""
+def plain_layout(grid: Grid, samples_in_rows: bool, descriptors: Collection[str]) -> TableLayout:
+    """The layout of a plain table. Numbers are measurements, unless the name of their row or column says otherwise.
+
+    `grid` has a row for each feature. `samples_in_rows` says whether it was transposed to get there.
+    """
     about: dict[str, Sequence[str]] = {}
     columns = [c for c, name in enumerate(grid[0]) if c and _may_be_sample(name)]
     body = grid[1:]
-    leading = True
+    leading = True  # no feature has come yet
     for row in body:
-        named = _describes_samples(row[0], descriptors)
-        if not named and (leading or samples_in_rows):
+        is_description = _describes_samples(row[0], descriptors)
+        if not is_description and (leading or samples_in_rows):
             cells = [row[column] for column in columns]
-            named = is_text(cells) or (leading and _is_labels(cells))
-        if named:
+            is_description = is_text(cells) or (leading and _is_labels(cells))
+        if is_description:
             about[row[0]] = row
-        leading &= named
+        leading &= is_description
     measured = [row for row in body if row[0] not in about]
     samples = {column: grid[0][column] for column in columns if not is_text(row[column] for row in measured)}
-    return Layout("plain", samples, about)
+    return TableLayout("plain", samples, about)
 
 
-def _msdial_layout(above: Grid, grid: Grid) -> Layout:
-    """The rows above the header describe the samples, and mark the class averages and deviations that follow them."""
+def _msdial_layout(above: Grid, grid: Grid) -> TableLayout:
+    """The layout of an MS-DIAL table.
+
+    The rows above the header describe the samples. They also mark the columns of class averages and standard
+    deviations, which follow the samples' columns.
+    """
     header = grid[0]
     labels = next((c for row in above for c, cell in enumerate(row) if cell.lower() in _MSDIAL_LABELS), None)
-    if labels is None:  # someone deleted them
+    if labels is None:  # the rows above the header were deleted
         last = max(column for column, name in enumerate(header) if normalise_key(name) in _MSDIAL_LAST)
-        return Layout("MS-DIAL", _msdial_samples(grid, range(last + 1, len(header))), {})
+        return TableLayout("MS-DIAL", _msdial_samples(grid, range(last + 1, len(header))), {})
     about = {row[labels]: row for row in above if row[labels]}
     marks = [{row[column].lower() for row in about.values()} for column in range(len(header))]
     columns = [c for c, mark in enumerate(marks) if c != labels and any(mark) and not mark & {"average", "stdev"}]
-    return Layout("MS-DIAL", _msdial_samples(grid, columns), about)
+    return TableLayout("MS-DIAL", _msdial_samples(grid, columns), about)
 
 
 def _msdial_samples(grid: Grid, columns: Sequence[int]) -> dict[int, str]:
-    """Even unmarked, averages and deviations show: the last columns name each class twice."""
+    """The samples among `columns`, without class averages and deviations: last columns that name each class twice."""
     header = grid[0]
     columns = [c for c in columns if _may_be_sample(header[c]) and not is_text(row[c] for row in grid[1:])]
     names = [header[column].removesuffix(".1") for column in columns]
@@ -173,6 +187,7 @@ def _may_be_sample(name: str) -> bool:
 
 
 def _names_rows(name: str) -> bool:
+    """Whether a column's header says that it holds the names of samples or of features."""
     return any(pattern.fullmatch(normalise_key(name)) for pattern in (_NAMES_SAMPLES, _NAMES_FEATURES))
 
 
