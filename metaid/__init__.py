@@ -13,7 +13,7 @@ from metaid.core.errors import InputError
 
 __version__ = "0.2.0"
 
-# Public name: where it is defined. None may be a subpackage's name, which importing that would overwrite.
+# Each public name, and where it is defined. No name may be that of a subpackage, whose import would overwrite it.
 _API = {
     "identify": "stages.identify.identify",
     "parse_spectra": "stages.parse.parse_spectra",
@@ -26,7 +26,7 @@ _API = {
     "merge_shards": "stages.merge.merge_shards",
     "write_report": "stages.report.write_report",
     "export": "stages.export.export",
-    "read_table": "stages.tables.read_table",
+    "read_table": "results.tables.read_table",
     "evaluate": "stages.evaluate.evaluate",
     "describe_stage": "stages.info.describe_stage",
     "compute_statistics": "stages.stats.stats",
@@ -41,6 +41,7 @@ __all__.extend(_API)
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name on its first use. A function is wrapped so that it accepts text for paths."""
     if name not in _API:
         raise AttributeError(f"module 'metaid' has no attribute {name!r}")
     from metaid.core.arguments import accept_text

@@ -1,3 +1,5 @@
+"""The `metaid evaluate` command."""
+
 import sys
 from pathlib import Path
 

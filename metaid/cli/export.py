@@ -1,3 +1,5 @@
+"""The `metaid export` command."""
+
 from pathlib import Path
 from typing import Any
 

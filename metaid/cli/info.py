@@ -1,3 +1,5 @@
+"""The `metaid info` command."""
+
 import click
 
 from metaid.cli import options

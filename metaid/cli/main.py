@@ -33,7 +33,9 @@ COMMANDS = (
 )
 
 
-class _Commands(click.Group):
+class _LazyCommands(click.Group):
+    """Imports a command only when it is needed, and shows its expected errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -56,12 +58,14 @@ class _Commands(click.Group):
             raise click.ClickException("A worker was killed, perhaps for lack of memory. Try fewer --jobs.") from error
 
 
-class _Messages(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints log messages to stderr, and marks warnings as such."""
+
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="metaid")
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
 def cli(quiet: bool) -> None:
@@ -72,11 +76,12 @@ def cli(quiet: bool) -> None:
       metaid identify spectra.mgf -o results/
     """
     log = logging.getLogger("metaid")
-    log.handlers = [_Messages()]
+    log.handlers = [_StderrHandler()]
     log.setLevel(logging.WARNING if quiet else logging.INFO)
 
 
 def main() -> None:
+    """Set the process up and run the command line. This is the entry point of the `metaid` script."""
     os.environ.update(ONE_BLAS_THREAD)
     utf8_stdout()
     # A scheduler's SIGTERM unwinds the stack, so that partial files are removed.

@@ -1,3 +1,5 @@
+"""The `metaid merge` command."""
+
 from pathlib import Path
 from typing import Any
 

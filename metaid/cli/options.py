@@ -12,6 +12,7 @@ PATH = click.Path(path_type=Path)
 
 
 def _read_shard(context: click.Context, option: click.Parameter, text: str | None) -> Shard:
+    """Parse `--shard I/N`."""
     if text is None:
         return WHOLE
     match = re.fullmatch(r"(\d+)/(\d+)", text.strip())

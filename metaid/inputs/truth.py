@@ -3,13 +3,13 @@
 import logging
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import format_formula, parse_formula
 from metaid.chem.structure import StructureError, skeleton, standardise
 from metaid.core.errors import InputError
+from metaid.evaluation.accuracy import Truth
 from metaid.formats.structures.truth import Answer, read_answers
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
@@ -17,18 +17,8 @@ from metaid.store.stage import open_stage
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Truth:
-    row: int  # of the features
-    key: tuple[str, str]  # source and feature_id
-    polarity: int
-    skeletons: frozenset[bytes]  # as stated and as standardised, which differ for a salt
-    formula: str
-    adduct: str
-
-
 def find_truths(stage: Path, table: Path | None) -> list[Truth]:
-    """From a table, or else from the structures that the features themselves state."""
+    """Find the right answers in a table, or without one in the structures that the features themselves state."""
     with open_stage(stage) as file:
         names = ("source", "feature_id", "polarity", "adduct", "inchikey", "smiles")
         sources, ids, polarities, adducts, inchikeys, smiles = (hdf5.read_column(file["features"], n) for n in names)
@@ -36,20 +26,21 @@ def find_truths(stage: Path, table: Path | None) -> list[Truth]:
         stated = (Answer(0, ids[i], sources[i], "", adducts[i], inchikeys[i], smiles[i]) for i in range(len(ids)))
         answers = {row: answer for row, answer in enumerate(stated) if answer.inchikey}
     else:
-        answers = _match(read_answers(table), list(zip(sources, ids, strict=True)), table)
+        answers = _match_features(read_answers(table), list(zip(sources, ids, strict=True)), table)
     if not answers:
         cure = f"No feature_id of {table} is in it." if table else "Give them with --truth."
         raise InputError(f"{stage} has no feature with a known answer. {cure}")
     return [
-        _resolve(answer, row, (sources[row], ids[row]), int(polarities[row]), table or stage)
+        _standardise_answer(answer, row, (sources[row], ids[row]), int(polarities[row]), table or stage)
         for row, answer in sorted(answers.items())
     ]
 
 
-def _match(answers: list[Answer], keys: list[tuple[str, str]], table: Path) -> dict[int, Answer]:
+def _match_features(answers: list[Answer], keys: list[tuple[str, str]], table: Path) -> dict[int, Answer]:
+    """Map rows of the features to their answers. `keys` has each feature's source and id."""
     rows_of = defaultdict(list)
     for row, (source, feature_id) in enumerate(keys):
-        rows_of["", feature_id].append(row)
+        rows_of["", feature_id].append(row)  # for an answer that names no source
         rows_of[source, feature_id].append(row)
     matched: dict[int, Answer] = {}
     for answer in answers:
@@ -64,8 +55,10 @@ def _match(answers: list[Answer], keys: list[tuple[str, str]], table: Path) -> d
     return matched
 
 
-def _resolve(answer: Answer, row: int, key: tuple[str, str], polarity: int, origin: Path) -> Truth:
-    inchikeys, formula = {answer.inchikey.upper()} - {""}, answer.formula.rstrip("+-")
+def _standardise_answer(answer: Answer, row: int, key: tuple[str, str], polarity: int, origin: Path) -> Truth:
+    """Check an answer, and spell its structure, formula and adduct as metaid does."""
+    inchikeys = {answer.inchikey.upper()} if answer.inchikey else set()
+    formula = answer.formula.rstrip("+-")
     with suppress(StructureError):
         structure = standardise(answer.notation)
         inchikeys.add(structure.inchikey)
@@ -73,8 +66,9 @@ def _resolve(answer: Answer, row: int, key: tuple[str, str], polarity: int, orig
     try:
         if not inchikeys and not formula:
             raise ValueError("there is no readable structure, InChIKey or formula")
-        formula = formula and format_formula(parse_formula(formula))
-        adduct = answer.adduct and parse_adduct(answer.adduct).name
+        formula = format_formula(parse_formula(formula)) if formula else ""
+        adduct = parse_adduct(answer.adduct).name if answer.adduct else ""
     except ValueError as error:
         raise InputError(f"{origin}, line {answer.line}: {error}.") from error
-    return Truth(row, key, polarity, frozenset(skeleton(key).encode() for key in inchikeys), formula, adduct)
+    skeletons = frozenset(skeleton(inchikey).encode() for inchikey in inchikeys)
+    return Truth(row, key, polarity, skeletons, formula, adduct)

@@ -1,1 +1,1 @@
-"""What a stage file says of each feature, as records, tables and a summary."""
+"""The contents of stage files, as records for each feature, as tables, and as a summary."""

@@ -1,4 +1,4 @@
-"""Reading a stage file feature by feature."""
+"""Reading a stage file as one `Result` for each feature."""
 
 import json
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from metaid.chem.formula import formula_mass
-from metaid.core.columns import Array
-from metaid.rank.candidates import Candidates, Outcomes
+from metaid.core.columns import FloatArray, IntArray, Ragged, Table, TextArray
+from metaid.rank.candidates import Candidates
 from metaid.rank.evidence.library import Matches
 from metaid.related.ions import Roles
 from metaid.results.records import Hit, Result, Tree, formula_texts
@@ -21,96 +21,133 @@ _BLOCK_FEATURES = 1024
 
 
 @dataclass(frozen=True)
-class ClassNames:
-    """Among what is predicted, the classes come after the bits."""
+class BestHypotheses(Table):
+    """The columns of `Outcomes` that describe each feature's most probable hypothesis.
 
-    first: int
-    names: Array
+    The other columns have a value for every candidate that was scored, and are slow to read.
+    """
+
+    hypothesis: IntArray
+    probability: FloatArray
+    level: IntArray
+    likely_bit: Ragged
+    likely_probability: Ragged
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """The names of the compound classes. A model predicts them as further bits, after those of the substructures."""
+
+    first_bit: int
+    names: TextArray
 
     @classmethod
     def read(cls, file: h5py.File) -> ClassNames:
+        """Read the names from a file of predictions or ranks."""
         return cls(hdf5.count_rows(file, "vocabulary"), hdf5.read_column(file, "classes/name"))
 
-    def of(self, likely: Array, probabilities: Array) -> dict[str, float]:
-        own = likely >= self.first
-        return dict(zip(self.names[likely[own] - self.first], probabilities[own].tolist(), strict=True))
+    def among(self, bits: IntArray, probabilities: FloatArray) -> dict[str, float]:
+        """The classes among some predicted bits, each with its probability."""
+        is_class = bits >= self.first_bit
+        return dict(zip(self.names[bits[is_class] - self.first_bit], probabilities[is_class].tolist(), strict=True))
 
 
 def read_results(file: h5py.File, top: int = 0, min_confidence: float = 0.0) -> Iterator[Result]:
-    """Every feature of a file with trees; from ranks, with its `top` hits (0 for all) of at least this confidence."""
+    """Yield every feature of a file that has trees.
+
+    From a file of ranks, each comes with its `top` hits (0 keeps all) that have at least `min_confidence`.
+    """
     owners = hdf5.read_column(file, "candidates/feature") if "candidates" in file else None
     for block in read_blocks(file, _BLOCK_FEATURES):
-        results = _measured(file, block)
+        results = _unranked_results(block)
         if owners is None:
             yield from results
-            continue
-        rows = block.feature_rows
-        candidates = hdf5.read(file, "candidates", Candidates, slice(*np.searchsorted(owners, [rows.start, rows.stop])))
-        ranks = candidates.ranks
-        kept = (ranks <= (top or np.inf)) & (candidates.confidence >= min_confidence)
-        first_tree = _starts(block.hypotheses.feature, len(results)) + block.hypothesis_rows.start
-        candidates = replace(candidates, feature=candidates.feature - rows.start).take(kept)
-        hits = _hits(candidates, ranks[kept], first_tree, evidence_kinds(file))
-        outcomes, classes = hdf5.read(file, "outcomes", Outcomes, rows), ClassNames.read(file)
-        roles, matches = hdf5.read(file, "roles", Roles, rows), hdf5.read(file, "matches", Matches, rows)
-        for row, (start, stop) in enumerate(pairwise(_starts(candidates.feature, len(results)))):
-            likely = outcomes.likely_bit[row], outcomes.likely_probability[row]
-            bits = zip(*(column[likely[0] < classes.first].tolist() for column in likely), strict=True)
-            matched = matches.name[row] or matches.id[row], float(matches.cosine[row])
-            yield replace(
-                results[row],
-                trees=results[row].trees if outcomes.hypothesis[row] >= 0 else (),  # a table may have ruled it out
-                hits=hits[start:stop],
-                best_tree=max(0, int(outcomes.hypothesis[row] - first_tree[row])),
-                n_candidates=len(outcomes.key[row]) * int(outcomes.hypothesis[row] >= 0),
-                likely_bits=dict(bits),
-                classes=classes.of(*likely),
-                level=int(outcomes.level[row]),
-                relation=roles.relation[row],
-                given_ion=(roles.formula[row], roles.adduct[row]) if roles.formula[row] else None,
-                library_match=matched if matched[0] else None,
-            )
+        else:
+            candidates = read_candidates(file, owners, block.feature_rows)
+            hits = _hits_of_features(candidates, block, evidence_kinds(file), top, min_confidence)
+            yield from _add_ranking(file, block, results, hits)
+
+
+def read_candidates(file: h5py.File, owners: IntArray, features: slice) -> Candidates:
+    """Read the candidates of consecutive features. Their `feature` counts from the first of these.
+
+    `owners` is the file's whole column `candidates/feature`.
+    """
+    start, stop = np.searchsorted(owners, [features.start, features.stop])
+    candidates = hdf5.read(file, "candidates", Candidates, slice(start, stop))
+    return replace(candidates, feature=candidates.feature - features.start)
+
+
+def count_candidates(file: h5py.File, features: slice) -> IntArray:
+    """How many candidates were scored for each of some features, whatever `--top` kept. 0 without a hypothesis."""
+    counts = np.diff(file["outcomes/key/offsets"][features.start : features.stop + 1])
+    return np.where(hdf5.read_column(file, "outcomes/hypothesis", features) >= 0, counts, 0)
 
 
 def evidence_kinds(file: h5py.File) -> list[str]:
-    """The keys of a hit's evidence, in order."""
+    """The keys of `Hit.evidence` in a file of ranks, in order."""
     return ["spectrum_score", *json.loads(file.attrs["further"]), *json.loads(file.attrs["evidence"])]
 
 
-def _starts(owners: Array, count: int) -> Array:
-    return np.searchsorted(owners, np.arange(count + 1))
+def _offsets(owners: IntArray, n_features: int) -> IntArray:
+    """Where each feature's rows start in a table that is sorted by feature, and where the last one's end."""
+    return np.searchsorted(owners, np.arange(n_features + 1))
 
 
-def _measured(file: h5py.File, block: Block) -> list[Result]:
-    features, trees = block.features, _trees(block)
+def _first_hypotheses(block: Block) -> IntArray:
+    """For each feature of a block, the row of its first hypothesis in the whole file."""
+    return _offsets(block.hypotheses.feature, len(block.features)) + block.hypothesis_rows.start
+
+
+def _unranked_results(block: Block) -> list[Result]:
+    """The features of a block, with their spectra and trees."""
+    features = block.features
     names = ("source", "feature_id", "status", "reason", "precursor_mz", "rt_s", "polarity", "charge", "ccs")
     columns = {name: getattr(features, name).tolist() for name in (*names, "n_spectra")}
     columns |= {"stated_name": features.name, "mz": features.mz, "intensity": features.intensity}
-    if "tolerance_ppm" in file:
-        columns["tolerance_ppm"] = hdf5.read_column(file, "tolerance_ppm", block.feature_rows).tolist()
+    columns["tolerance_ppm"] = block.tolerance_ppm.tolist()
+    trees = _trees(block)
     return [
         Result(**{name: column[row] for name, column in columns.items()}, trees=trees[start:stop])
-        for row, (start, stop) in enumerate(pairwise(_starts(block.hypotheses.feature, len(features))))
+        for row, (start, stop) in enumerate(pairwise(_offsets(block.hypotheses.feature, len(features))))
     ]
 
 
 def _trees(block: Block) -> list[Tree]:
-    hypotheses, tree = block.hypotheses, block.hypotheses.tree
-    shares = np.exp(hypotheses.score).tolist(), hypotheses.explained_intensity.tolist()
-    vertices = tree.formula, tree.parent, tree.mz, tree.intensity
-    return list(map(Tree, formula_texts(hypotheses.formula), hypotheses.adduct, *shares, *vertices, strict=True))
+    """A tree for each hypothesis of a block."""
+    hypotheses = block.hypotheses
+    columns = zip(
+        formula_texts(hypotheses.formula),
+        hypotheses.adduct,
+        np.exp(hypotheses.score).tolist(),
+        hypotheses.explained_intensity.tolist(),
+        hypotheses.tree.formula,
+        hypotheses.tree.parent,
+        hypotheses.tree.mz,
+        hypotheses.tree.intensity,
+        strict=True,
+    )
+    return [Tree(*fields) for fields in columns]
 
 
-def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[str]) -> list[Hit]:
+def _hits_of_features(
+    candidates: Candidates, block: Block, kinds: list[str], top: int, min_confidence: float
+) -> list[list[Hit]]:
+    """For each feature of a block, its `top` candidates that have at least `min_confidence`."""
+    kept = (candidates.ranks <= (top or np.inf)) & (candidates.confidence >= min_confidence)
+    ranks = candidates.ranks[kept]
+    candidates = candidates.take(kept)
+    trees = candidates.hypothesis - _first_hypotheses(block)[candidates.feature]
     structures = candidates.structure
-    formulas, masses = formula_texts(structures.formula), formula_mass(structures.formula)
+    formulas = formula_texts(structures.formula)
+    masses = formula_mass(structures.formula)
     evidence = np.column_stack([candidates.spectrum_score, candidates.further, candidates.evidence]).tolist()
-    return [
+    hits = [
         Hit(
             rank=int(ranks[row]),
             score=float(candidates.score[row]),
             confidence=float(candidates.confidence[row]),
-            tree=int(candidates.hypothesis[row] - first_tree[candidates.feature[row]]),
+            tree=int(trees[row]),
             formula=formulas[row],
             adduct=candidates.adduct[row],
             mass=float(masses[row]),
@@ -123,3 +160,32 @@ def _hits(candidates: Candidates, ranks: Array, first_tree: Array, kinds: list[s
         )
         for row in range(len(candidates))
     ]
+    return [hits[start:stop] for start, stop in pairwise(_offsets(candidates.feature, len(block.features)))]
+
+
+def _add_ranking(file: h5py.File, block: Block, results: list[Result], hits: list[list[Hit]]) -> Iterator[Result]:
+    """Complete the results of a block with their hits, and with all else that ranking found."""
+    rows = block.feature_rows
+    best = hdf5.read(file, "outcomes", BestHypotheses, rows)
+    roles = hdf5.read(file, "roles", Roles, rows)
+    matches = hdf5.read(file, "matches", Matches, rows)
+    classes = ClassNames.read(file)
+    n_candidates = count_candidates(file, rows)
+    first_hypothesis = _first_hypotheses(block)
+    for row, result in enumerate(results):
+        bits, probabilities = best.likely_bit[row], best.likely_probability[row]
+        is_substructure = bits < classes.first_bit
+        match_name = matches.name[row] or matches.id[row]
+        yield replace(
+            result,
+            trees=result.trees if best.hypothesis[row] >= 0 else (),  # a feature table may have ruled the feature out
+            hits=hits[row],
+            best_tree=max(0, int(best.hypothesis[row] - first_hypothesis[row])),
+            n_candidates=int(n_candidates[row]),
+            likely_bits=dict(zip(bits[is_substructure].tolist(), probabilities[is_substructure].tolist(), strict=True)),
+            classes=classes.among(bits, probabilities),
+            level=int(best.level[row]),
+            relation=roles.relation[row],
+            given_ion=(roles.formula[row], roles.adduct[row]) if roles.formula[row] else None,
+            library_match=(match_name, float(matches.cosine[row])) if match_name else None,
+        )

@@ -1,4 +1,4 @@
-"""From spectra to named compounds: the prediction stages in a row."""
+"""The identify command: run all stages from spectra to named compounds, and fill a result folder."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -26,6 +26,7 @@ from metaid.store.stage import check_replaceable, copy_stage, is_stage_file, ope
 
 log = logging.getLogger(__name__)
 
+# The files of a result folder: each stage file with its kind, and each table with its signature.
 STAGE_FILES = {"spectra.h5": "spectra", "trees.h5": "trees", "predictions.h5": "predictions", "ranks.h5": "ranks"}
 TABLES = {"features": signatures.FEATURES, "candidates": signatures.CANDIDATES}
 
@@ -54,15 +55,15 @@ def identify(
     """Fill the folder `output` with stage files and tables. A rerun does only what is missing or out of date."""
     evidence = evidence or Evidence()
     evidence.check(score)
-    structure_files = [*databases, *filter(None, [candidates]), *evidence.suspects]
-    others = [*evidence.library, *evidence.features, *filter(None, [evidence.standards])]
+    structure_files = [path for path in (*databases, candidates, *evidence.suspects) if path]
+    evidence_files = [path for path in (*evidence.library, *evidence.features, evidence.standards) if path]
     spectra, trees, predictions, ranks = (output / name for name in STAGE_FILES)
     for path in (spectra, trees, predictions, ranks, *(output / f"{table}.tsv" for table in TABLES)):
-        refuse_overwrite(path, [*inputs, *map(Path, structure_files), *others, Path(model)])
-    for path in others:
+        refuse_overwrite(path, [*inputs, *map(Path, structure_files), *evidence_files, Path(model)])
+    for path in evidence_files:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-    model_source(model)
+    model_source(model)  # so that a wrong model is refused before any work
     report = report and shard == WHOLE
     search: dict[str, Any] = {"trust_input": trust_input, "adducts": adducts, "ppm": ppm, "elements": elements}
     ranking: dict[str, Any] = {"databases": databases, "candidates": candidates, "top": top, "score": score}
@@ -83,7 +84,7 @@ def identify(
 
 
 def check_results(folder: Path, shard: Shard, *, report: bool, force: bool) -> None:
-    """Refuse a folder in which any file would be lost, before the first one is written."""
+    """Refuse a result folder in which a user's file would be replaced, before anything is written."""
     for name, kind in STAGE_FILES.items():
         check_replaceable(folder / name, kind, WHOLE if kind == "spectra" else shard, force)
     for table, signature in TABLES.items():
@@ -93,8 +94,9 @@ def check_results(folder: Path, shard: Shard, *, report: bool, force: bool) -> N
 
 
 def write_results(folder: Path, *, report: bool, model: str | Path | None, jobs: int | None, force: bool) -> None:
-    """The tables, the report and the summary of a folder that has its ranks."""
-    ranks, tables = folder / "ranks.h5", {table: folder / f"{table}.tsv" for table in TABLES}
+    """Write the tables and the report of a folder that has its ranks, and log the summary."""
+    ranks = folder / "ranks.h5"
+    tables = {table: folder / f"{table}.tsv" for table in TABLES}
     for table, path in tables.items():
         export(ranks, path, table=table, force=force)
     page = folder / "report.html"
@@ -102,7 +104,8 @@ def write_results(folder: Path, *, report: bool, model: str | Path | None, jobs:
         write_report(ranks, page, model=model, jobs=jobs, force=force)
     else:
         warn_if_outdated(ranks, page)
-    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, [*[page] * report, *tables.values()])))
+    written = [page, *tables.values()] if report else tables.values()
+    log.info("\n%s\nResults: %s", summarise(ranks), ", ".join(map(str, written)))
     with open_stage(ranks) as file:
         searched = hdf5.count_rows(file, "hypotheses")
     if not searched and read_recipe(ranks).shard == WHOLE:

@@ -1,13 +1,13 @@
-"""Join shards into what one job would have written."""
+"""The merge stage: join shards into what one job would have written."""
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import h5py
 
 from metaid.core.errors import InputError
+from metaid.core.shard import WHOLE
 from metaid.stages.fingerprint import join_fingerprints
 from metaid.stages.identify import STAGE_FILES, check_results, write_results
 from metaid.stages.index import join_databases
@@ -17,10 +17,12 @@ from metaid.stages.train import join_model
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.ownership import claim_folder
 from metaid.store.queries import join_rows
-from metaid.store.stage import KINDS, WHOLE, Recipe, copy_stage, create_stage, is_current, read_recipe
+from metaid.store.shards import order_shards
+from metaid.store.stage import copy_stage, create_stage, is_current
 
 log = logging.getLogger(__name__)
 
+# For each kind of stage file but a model, the function that joins its shards.
 _JOINS: dict[str, Callable[[Sequence[Path], h5py.File], None]] = {
     **dict.fromkeys(("trees", "reference_trees", "kernels", "predictions"), join_rows),
     "ranks": finish_ranks,
@@ -28,7 +30,6 @@ _JOINS: dict[str, Callable[[Sequence[Path], h5py.File], None]] = {
     "fingerprints": join_fingerprints,
     "database": join_databases,
 }
-_NAMED_AT_MOST = 20
 
 
 def merge_shards(
@@ -47,7 +48,7 @@ def merge_shards(
         return
     if unfinished := [shard for shard in shards if not (shard / "ranks.h5").is_file()]:
         raise InputError(f"{unfinished[0]} is not a finished results folder: it has no ranks.h5. Rerun its job.")
-    _, recipe = _check([shard / "ranks.h5" for shard in shards])
+    _, recipe = order_shards([shard / "ranks.h5" for shard in shards])
     spectra, *others = STAGE_FILES
     with claim_folder(output, recipe.digest):
         check_results(output, WHOLE, report=report, force=force)
@@ -59,7 +60,7 @@ def merge_shards(
 
 def _merge_files(shards: Sequence[Path], output: Path, jobs: int | None, force: bool) -> None:
     refuse_overwrite(output, shards)
-    ordered, recipe = _check(shards)
+    ordered, recipe = order_shards(shards)
     if len(ordered) == 1:
         copy_stage(ordered[0], output, recipe.kind, force)
         return
@@ -71,25 +72,3 @@ def _merge_files(shards: Sequence[Path], output: Path, jobs: int | None, force: 
         else:
             _JOINS[recipe.kind](ordered, target)
     log.info("Merged %d shards into %s.", len(shards), output)
-
-
-def _check(shards: Sequence[Path]) -> tuple[list[Path], Recipe]:
-    """The shards in order, and the recipe of the whole."""
-    recipes = [read_recipe(shard) for shard in shards]
-    runs = [(recipe.digest, recipe.shard[1]) for recipe in recipes]
-    usual = runs.index(max(runs, key=runs.count))
-    first, count = recipes[usual], recipes[usual].shard[1]
-    found: dict[int, Path] = {}
-    for shard, recipe, run in zip(shards, recipes, runs, strict=True):
-        if recipe.kind != first.kind:
-            raise InputError(f"{shard} holds {KINDS[recipe.kind][0]}, but {shards[usual]} {KINDS[first.kind][0]}.")
-        if run != runs[usual]:
-            cause = "other inputs or settings" if run[1] == count else f"one of {run[1]} shards, not of {count}"
-            raise InputError(f"{shard} is from another run than {shards[usual]} ({cause}). Make it again.")
-        if recipe.shard[0] in found:
-            raise InputError(f"Shard {recipe.shard[0]}/{count} is repeated: {found[recipe.shard[0]]} and {shard}.")
-        found[recipe.shard[0]] = shard
-    if missing := [f"{number}/{count}" for number in range(1, count + 1) if number not in found]:
-        more = f" and {len(missing) - _NAMED_AT_MOST} more" if len(missing) > _NAMED_AT_MOST else ""
-        raise InputError(f"Missing shards: {', '.join(missing[:_NAMED_AT_MOST])}{more}. Run those jobs, then merge.")
-    return [found[number] for number in sorted(found)], replace(first, shard=WHOLE)

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all."""
+"""Writing outputs so that they appear whole or not at all, and cleaning up after killed jobs."""
 
 import errno
 import glob
@@ -17,12 +17,12 @@ import psutil
 from metaid.core.errors import InputError
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-_ABANDONED_S = 7 * 24 * 3600
+_ABANDONED_S = 7 * 24 * 3600  # a temporary file of this age is a killed job's, on whatever host
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class NoRoomError(InputError):
-    """A full disk, a spent quota, or a limit on the size of files."""
+    """An output cannot be written because of a full disk, a spent quota, or a limit on the size of files."""
 
     def __init__(self, output: Path, cause: str) -> None:
         super().__init__(f"{output} cannot be written: {cause}. Make room, or give another place with -o.")
@@ -30,13 +30,14 @@ class NoRoomError(InputError):
 
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    """Raise `InputError` if the output is one of the inputs, under any name."""
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"{output} is also an input, and would be overwritten. Give another name with -o.")
 
 
 @contextmanager
 def atomic_path(output: Path) -> Iterator[Path]:
-    """A temporary name beside the output, renamed to it if the block ends well."""
+    """Yield a temporary path beside the output, and rename it to the output if the block ends without an error."""
     if output.exists() and not output.is_file():
         raise InputError(f"{output} is not a regular file. Give a file name with -o.")
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -54,7 +55,7 @@ def atomic_path(output: Path) -> Iterator[Path]:
 
 @contextmanager
 def naming_full_disk(output: Path) -> Iterator[None]:
-    """Turn a lack of room into a message that names the output."""
+    """Turn an `OSError` for lack of room into a `NoRoomError`, whose message names the output."""
     try:
         yield
     except OSError as error:
@@ -64,19 +65,22 @@ def naming_full_disk(output: Path) -> Iterator[None]:
 
 
 def name_process() -> str:
-    """This host and process, as part of a file's name."""
+    """A unique part of a file name, which tells the host and the process that made the file."""
     return f"{_HOST}-{os.getpid()}-{secrets.token_hex(4)}"
 
 
 def is_abandoned(path: Path, process: str) -> bool:
-    """Whether a file, which `name_process` named, is a killed job's: a dead process's on this host, or an old one."""
+    """Whether a killed job left this file: its process on this host is dead, or the file is old.
+
+    `process` is the part of the file's name that `name_process` gave.
+    """
     host, number, _ = process.split("-")
-    written = path.stat().st_mtime
-    return time.time() - written > _ABANDONED_S or (host == _HOST and not psutil.pid_exists(int(number)))
+    age_s = time.time() - path.stat().st_mtime
+    return age_s > _ABANDONED_S or (host == _HOST and not psutil.pid_exists(int(number)))
 
 
 def remove_pieces(output: Path) -> None:
-    """The checkpoints of a finished output, whatever recipe they were for."""
+    """Remove the checkpoints of a finished output, whatever recipe they were for."""
     for left in output.parent.glob(f".{glob.escape(output.name)}.{'?' * 12}-*.pieces"):
         shutil.rmtree(left, ignore_errors=True)
 

@@ -16,35 +16,44 @@ from metaid.store.stage import Recipe, create_stage, follows, open_stage
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """A hidden folder with the finished pieces of one output. Each piece is a stage file with the output's recipe."""
+
     folder: Path
     recipe: Recipe
 
     def path(self, name: str) -> Path:
+        """Where the piece of this name is, or will be."""
         return self.folder / f"{name}.h5"
 
     def has(self, name: str) -> bool:
+        """Whether the piece of this name is finished."""
         return follows(self.path(name), self.recipe)
 
     def file(self, name: str, write: Callable[[h5py.File], object]) -> Path:
-        """A piece, which is written unless it is there already."""
+        """Return the path of a piece. If the piece is missing, `write` fills it first."""
         if not self.has(name):
             with create_stage(self.path(name), self.recipe) as file:
                 write(file)
         return self.path(name)
 
     def keep(self, name: str, compute: Callable[[], object]) -> Path:
-        """A piece that is one dataclass, under its name."""
+        """Return the path of a piece that holds one dataclass under `name`. If it is missing, compute it first."""
         return self.file(name, lambda file: hdf5.write(file, name, compute(), level=0))
 
     def record[Record](self, name: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
+        """Return the dataclass that a piece holds. If the piece is missing, compute it first."""
         with open_stage(self.keep(name, compute)) as file:
             return hdf5.read(file, name, kind)
 
 
 @contextmanager
 def checkpoints(output: Path, recipe: Recipe, force: bool) -> Iterator[Checkpoints]:
-    """They are removed once the block ends well, and so are those that other recipes left for this output."""
-    folder = output.with_name(f".{output.name}.{recipe.digest[:12]}-{recipe.shard[0]}-{recipe.shard[1]}.pieces")
+    """Yield the checkpoints of an output. `force` discards any that an earlier job left.
+
+    If the block ends without an error, all checkpoints of this output are removed, also those of other recipes.
+    """
+    number, count = recipe.shard
+    folder = output.with_name(f".{output.name}.{recipe.digest[:12]}-{number}-{count}.pieces")
     if force:
         shutil.rmtree(folder, ignore_errors=True)
     try:

@@ -13,8 +13,8 @@ from typing import Any
 import h5py
 
 
-class _QuietStream(io.FileIO):
-    """A file that drops all writes after one has failed."""
+class _DeferredErrorStream(io.FileIO):
+    """A file that keeps its first write error instead of raising it, and drops all later writes."""
 
     error: OSError | None = None
 
@@ -35,13 +35,14 @@ class _QuietStream(io.FileIO):
             return 0
 
 
-_streams: dict[Any, _QuietStream] = {}  # of the files that are being written, by HDF5's number for each
+# The streams of the files that are being written, by HDF5's number for each file.
+_streams: dict[Any, _DeferredErrorStream] = {}
 
 
 @contextmanager
 def create_hdf5(path: Path) -> Iterator[h5py.File]:
-    """A new HDF5 file. A failed write raises its `OSError`, at the latest when the block ends."""
-    with _QuietStream(path, "w+") as stream:
+    """Create an HDF5 file. A failed write raises its `OSError`, at the latest when the block ends."""
+    with _DeferredErrorStream(path, "w+") as stream:
         try:
             with h5py.File(stream, "w") as file:
                 _streams[file.id.fileno] = stream
@@ -55,6 +56,6 @@ def create_hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 def raise_if_failed(group: h5py.Group) -> None:
-    """End a long stage as soon as a write to the group's file has failed."""
+    """Raise the error of any failed write to the group's file, so that a long stage ends early."""
     if (stream := _streams.get(group.id.fileno)) and stream.error:
         raise stream.error

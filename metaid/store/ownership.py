@@ -1,4 +1,4 @@
-"""Tables, pages and result folders: telling metaid's own output from a user's files, and one run's from another's."""
+"""Protecting users' text files from being replaced, and result folders from being filled by two runs at once."""
 
 import hashlib
 import json
@@ -11,9 +11,9 @@ from typing import TextIO
 from metaid.core.errors import InputError
 from metaid.store.atomic import atomic_path, is_abandoned, name_process, naming_full_disk
 
-# In a result folder: the digests of each text file that metaid wrote there, by which an edited one is known.
+# This file in a result folder lists the digests of the text files that metaid wrote there, so that edits show.
 _RECORD = ".metaid.json"
-_HEAD_CHARACTERS = 1 << 20
+_HEAD_CHARACTERS = 1 << 20  # a signature is looked for within this many
 
 
 def check_own(output: Path, signature: re.Pattern[str], force: bool) -> None:
@@ -30,12 +30,13 @@ def check_own(output: Path, signature: re.Pattern[str], force: bool) -> None:
 
 @contextmanager
 def create_text(output: Path) -> Iterator[TextIO]:
-    """A new UTF-8 file, which appears whole or not at all. In a result folder its digest is recorded."""
+    """Create a UTF-8 file, which appears whole or not at all. In a result folder, its digest is recorded."""
     folder = output.parent
     with atomic_path(output) as temporary:
         with temporary.open("w", encoding="utf-8", newline="") as stream:
             yield stream
-        if (folder / _RECORD).exists() or any(folder.glob(".metaid.*.running")):
+        is_result_folder = (folder / _RECORD).exists() or any(folder.glob(".metaid.*.running"))
+        if is_result_folder:
             # The digest of the file that is replaced stays, since the job may be killed before the rename.
             digests = sorted({_digest(path) for path in (temporary, output) if path.is_file()})
             record = _read_record(folder) | {output.name: digests}
@@ -45,14 +46,16 @@ def create_text(output: Path) -> Iterator[TextIO]:
 
 @contextmanager
 def claim_folder(folder: Path, *work: object) -> Iterator[None]:
-    """Keep other work out of a result folder. Jobs with the same `work` write the same files, and may share it.
+    """Claim a result folder while the block runs, or raise `InputError` if another job is filling it.
 
+    `work` is whatever determines the results. Jobs with the same `work` write the same files, and may share a folder.
     A claim is an empty file, since locks fail on some cluster file systems.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder with -o.")
     own_work = hashlib.sha256(repr(work).encode()).hexdigest()[:16]
-    claim, is_new = folder / f".metaid.{own_work}.{name_process()}.running", not folder.exists()
+    claim = folder / f".metaid.{own_work}.{name_process()}.running"
+    is_new = not folder.exists()
     with naming_full_disk(folder):
         folder.mkdir(parents=True, exist_ok=True)
         claim.touch()

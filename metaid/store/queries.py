@@ -1,4 +1,4 @@
-"""Stage files whose rows follow the features: read in blocks, written in resumable pieces, and joined from shards."""
+"""Stage files with rows for each feature: reading them in blocks, and writing them in resumable pieces."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray
 from metaid.core.errors import InputError
 from metaid.core.shard import WHOLE, Shard
 from metaid.fragtree.trees.hypotheses import Hypotheses
@@ -19,9 +19,10 @@ from metaid.store.checkpoints import checkpoints
 from metaid.store.stage import HEADER, Recipe, create_stage, open_stage, read_recipe
 from metaid.svm.predictor import Predictions
 
-PIECE_FEATURES = 2048
+PIECE_FEATURES = 2048  # the features in one checkpoint
 _TYPICAL_MZ = 400.0  # a feature's work grows about as the square of its mass
 
+# The groups that have rows for each feature. Any other group is the same in all pieces and shards.
 _ROW_GROUPS = (
     "features",
     "tolerance_ppm",
@@ -35,63 +36,67 @@ _ROW_GROUPS = (
     "matches",
     "roles",
 )
+# The columns that hold row numbers of another table, with that table.
 _POINTS_INTO = {"feature": "features", "hypothesis": "hypotheses"}
 
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive features, and their hypotheses, whose `feature` counts from the block's first."""
+    """Consecutive features with their hypotheses. A hypothesis's `feature` counts from the block's first feature."""
 
     feature_rows: slice
     hypothesis_rows: slice
     features: Features
-    tolerance_ppm: Array
+    tolerance_ppm: FloatArray
     hypotheses: Hypotheses
 
     def tables(self) -> dict[str, Any]:
-        """What every later stage needs carried forward."""
+        """The tables that each stage copies to its output, by their names in the file."""
         return {name: getattr(self, name) for name in ("features", "tolerance_ppm", "hypotheses")}
 
 
 def read_block(file: h5py.File, rows: slice) -> Block:
-    own = _rows_of(file, "hypotheses", rows)
-    hypotheses = _moved(hdf5.read(file, "hypotheses", Hypotheses, own), feature=-rows.start)
-    features, tolerance_ppm = hdf5.read(file, "features", Features, rows), hdf5.read_column(file, "tolerance_ppm", rows)
+    """Read some consecutive features with their hypotheses."""
+    own = _rows_of_features(file, "hypotheses", rows)
+    hypotheses = _shift_pointers(hdf5.read(file, "hypotheses", Hypotheses, own), feature=-rows.start)
+    features = hdf5.read(file, "features", Features, rows)
+    tolerance_ppm = hdf5.read_column(file, "tolerance_ppm", rows)
     return Block(rows, own, features, tolerance_ppm, hypotheses)
 
 
 def read_blocks(file: h5py.File, size: int) -> Iterator[Block]:
-    """At least one, which may be empty."""
+    """Read a whole file in blocks of `size` features. There is at least one block, which may be empty."""
     return (read_block(file, rows) for rows in hdf5.row_blocks(file, "features", size))
 
 
 def read_own[Record](file: h5py.File, name: str, kind: type[Record], block: Block) -> Record:
-    """The rows of a table that belong to a block's features, pointing into the block."""
-    table = hdf5.read(file, name, kind, _rows_of(file, name, block.feature_rows))
-    return _moved(table, feature=-block.feature_rows.start, hypothesis=-block.hypothesis_rows.start)
+    """Read the rows of a table that belong to a block's features. Their pointers count from the block's start."""
+    table = hdf5.read(file, name, kind, _rows_of_features(file, name, block.feature_rows))
+    return _shift_pointers(table, feature=-block.feature_rows.start, hypothesis=-block.hypothesis_rows.start)
 
 
 def append_rows(target: h5py.File, tables: dict[str, Any]) -> None:
-    """Append tables that point into each other."""
-    before = {c: hdf5.count_rows(target, name) if name in target else 0 for c, name in _POINTS_INTO.items()}
+    """Append tables whose pointers count from their own first rows, and shift the pointers to fit the file."""
+    shifts = {column: hdf5.count_rows(target, name) if name in target else 0 for column, name in _POINTS_INTO.items()}
     for name, table in tables.items():
-        hdf5.write(target, name, _moved(table, **before))
+        hdf5.write(target, name, _shift_pointers(table, **shifts))
 
 
-def _rows_of(file: h5py.File, name: str, features: slice) -> slice:
+def _rows_of_features(file: h5py.File, name: str, features: slice) -> slice:
+    """The rows that some consecutive features have in a table that is sorted by feature."""
     owners = hdf5.read_column(file, f"{name}/feature")
     return slice(*np.searchsorted(owners, [features.start, features.stop]).tolist())
 
 
-def _moved(table: Any, **shifts: int) -> Any:
-    """With its pointers shifted. -1 points at nothing, and stays."""
+def _shift_pointers(table: Any, **shifts: int) -> Any:
+    """Add to the named columns of row numbers, where the table has them. -1 points at nothing, and stays."""
     pointers = {column: getattr(table, column) for column in shifts if hasattr(table, column)}
     moved = {column: np.where(rows < 0, rows, rows + shifts[column]) for column, rows in pointers.items()}
     return replace(table, **moved) if moved else table
 
 
 def settle_shard(source: Path, shard: Shard) -> Shard:
-    """What is made from a shard is the same shard."""
+    """The shard that an output is: the source's own if the source is a shard, and else the one that was asked for."""
     own = read_recipe(source).shard
     if WHOLE not in (own, shard) and own != shard:
         raise InputError(f"{source} is shard {own[0]}/{own[1]}, not {shard[0]}/{shard[1]}. Leave out --shard.")
@@ -99,7 +104,7 @@ def settle_shard(source: Path, shard: Shard) -> Shard:
 
 
 def share_of(source: Path, shard: Shard) -> slice:
-    """The features of a file that a shard takes: a run of them with an equal part of the work."""
+    """The consecutive features of a file that a shard takes. All shards get about the same amount of work."""
     with open_stage(source) as file:
         mz = hdf5.read_column(file, "features/precursor_mz")
     if shard == WHOLE or read_recipe(source).shard != WHOLE:
@@ -111,7 +116,7 @@ def share_of(source: Path, shard: Shard) -> slice:
 
 
 def join_rows(paths: Sequence[Path], target: h5py.File) -> None:
-    """Join trees, kernels or predictions."""
+    """Concatenate files of trees, kernels or predictions."""
     for path in paths:
         with open_stage(path) as file:
             copy_shared(file, target)
@@ -124,12 +129,13 @@ def join_rows(paths: Sequence[Path], target: h5py.File) -> None:
 
 
 def write_predictions(target: h5py.File, predictions: Predictions) -> None:
+    """Append predictions to a file. The packed probabilities are stored without compression."""
     for name, column in predictions.columns().items():
         hdf5.write(target.require_group("predictions"), name, column, level=0 if name == "packed" else 1)
 
 
 def copy_shared(file: h5py.File, target: h5py.File) -> None:
-    """What is the same in all pieces and shards."""
+    """Copy the attributes and groups that are the same in all pieces and shards."""
     target.attrs.update({name: value for name, value in file.attrs.items() if name not in HEADER})
     for name in file.keys() - {*target, *_ROW_GROUPS}:
         file.copy(name, target)
@@ -143,13 +149,17 @@ def write_in_pieces(
     force: bool,
     join: Callable[[Sequence[Path], h5py.File], None] = join_rows,
 ) -> None:
-    """`write` fills a file for some of the source's features, counting its own rows from 0."""
+    """Write a stage file for some rows of the source's features, with a checkpoint after each piece.
+
+    `write` fills a file for a slice of the source's features, and counts its own rows from 0. `join` then makes the
+    output from those files.
+    """
     pieces = [slice(i, min(i + PIECE_FEATURES, rows.stop)) for i in range(rows.start, rows.stop, PIECE_FEATURES)]
-    is_direct = len(pieces) < 2 and join is join_rows
     with checkpoints(output, recipe, force) as saved:
-        paths = [saved.file(str(piece.start), partial(write, piece)) for piece in pieces or [rows] if not is_direct]
-        with create_stage(output, recipe) as target:
-            if is_direct:
+        if len(pieces) < 2 and join is join_rows:  # joining a single piece would only copy it
+            with create_stage(output, recipe) as target:
                 write(rows, target)
-            else:
+        else:
+            paths = [saved.file(str(piece.start), partial(write, piece)) for piece in pieces or [rows]]
+            with create_stage(output, recipe) as target:
                 join(paths, target)

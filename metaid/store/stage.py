@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 
@@ -24,42 +24,53 @@ from metaid.store.disk import create_hdf5
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
+# The attributes that every stage file has.
 HEADER = ("kind", "format_version", "metaid_version", "parameters", "sources", "shard")
-# A shard of these is a smaller file of its kind, which the next stage can read as it is.
+# A shard of these kinds is a smaller file of its kind, which the next stage can read as it is.
 _USABLE_SHARDS = ("trees", "kernels", "predictions", "ranks")
-# These get passed on to others, so they name their sources without the folders.
+# Files of these kinds get passed on to other people, so they name their sources without the folders.
 _PORTABLE = ("model", "database")
-# Training and prediction both write a trees.h5 and a kernels.h5, often in one folder. The earlier one is moved aside.
-_TWINS = {"trees": "reference_trees", "kernels": "reference_kernels"}
-_TWINS |= {second: first for first, second in _TWINS.items()}
+# Training and prediction both write a trees.h5 and a kernels.h5, often in one folder. So a file of one of these kinds
+# is moved aside, and not refused, when the output is of its counterpart's kind.
+_COUNTERPARTS = {"trees": "reference_trees", "kernels": "reference_kernels"}
+_COUNTERPARTS |= {second: first for first, second in _COUNTERPARTS.items()}
 
-# What a file of each kind holds, and the command that makes one.
+
+class StageKind(NamedTuple):
+    """What messages say about a kind of stage file."""
+
+    holds: str
+    command: str  # that makes such a file
+
+
 KINDS = {
-    "spectra": ("parsed spectra", "metaid parse SPECTRA -o spectra.h5"),
-    "trees": ("fragmentation trees of queries", "metaid fragtree spectra.h5 -o trees.h5"),
-    "reference_trees": ("reference trees", "metaid fragtree library.h5 --reference -o trees.h5"),
-    "kernels": ("kernels of queries against a model", "metaid kernel trees.h5 --model default -o kernels.h5"),
-    "reference_kernels": ("all-against-all kernels", "metaid kernel trees.h5 -o kernels.h5 (on --reference trees)"),
-    "fingerprints": ("a library's fingerprints", "metaid fingerprint library.h5 -o fingerprints.h5"),
-    "database": ("a structure database", "metaid fingerprint STRUCTURES -o db.h5"),
-    "model": ("a model", "metaid train kernels.h5 fingerprints.h5 -o model.h5"),
-    "predictions": ("predicted substructures", "metaid predict kernels.h5 -o predictions.h5"),
-    "ranks": ("ranked candidates", "metaid rank predictions.h5 -o ranks.h5"),
-    "stats": ("biomarker statistics", "metaid stats METHOD TABLE -o FOLDER"),
+    "spectra": StageKind("parsed spectra", "metaid parse SPECTRA -o spectra.h5"),
+    "trees": StageKind("fragmentation trees of queries", "metaid fragtree spectra.h5 -o trees.h5"),
+    "reference_trees": StageKind("reference trees", "metaid fragtree library.h5 --reference -o trees.h5"),
+    "kernels": StageKind("kernels of queries against a model", "metaid kernel trees.h5 --model default -o kernels.h5"),
+    "reference_kernels": StageKind(
+        "all-against-all kernels", "metaid kernel trees.h5 -o kernels.h5 (on --reference trees)"
+    ),
+    "fingerprints": StageKind("a library's fingerprints", "metaid fingerprint library.h5 -o fingerprints.h5"),
+    "database": StageKind("a structure database", "metaid fingerprint STRUCTURES -o db.h5"),
+    "model": StageKind("a model", "metaid train kernels.h5 fingerprints.h5 -o model.h5"),
+    "predictions": StageKind("predicted substructures", "metaid predict kernels.h5 -o predictions.h5"),
+    "ranks": StageKind("ranked candidates", "metaid rank predictions.h5 -o ranks.h5"),
+    "stats": StageKind("biomarker statistics", "metaid stats METHOD TABLE -o FOLDER"),
 }
 
 
 @dataclass(frozen=True)
 class Source:
-    """An input of a stage."""
+    """An input of a stage, with a digest by which it is recognised wherever it is."""
 
-    role: str
+    role: str  # what the stage uses it as, such as `model`
     path: str
     digest: str
 
     @classmethod
     def of(cls, role: str, path: Path) -> Source:
-        """A stage file goes by the digest of its recipe; a model, or any other file or folder, by its contents."""
+        """Take the digest of a stage file's recipe, or of the contents of a model or any other file or folder."""
         recipe = read_recipe(path) if is_stage_file(path) else None
         digest = recipe.digest if recipe and recipe.kind != "model" else _digest_contents(path)
         return cls(role, str(path.absolute()), digest)
@@ -72,7 +83,7 @@ class Recipe:
     kind: str
     parameters: Mapping[str, Any]
     sources: Sequence[Source]
-    shard: Shard = WHOLE  # not in the digest, which shards share with the whole
+    shard: Shard = WHOLE  # left out of the digest, so that all shards have the digest of the whole
     metaid_version: str = __version__
 
     def __post_init__(self) -> None:
@@ -81,11 +92,13 @@ class Recipe:
 
     @property
     def digest(self) -> str:
+        """A hash that is equal for recipes that give the same contents, wherever their sources are."""
         sources = [(source.role, source.digest) for source in self.sources]
         text = json.dumps([self.kind, self.metaid_version, self.parameters, sources], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def source(self, role: str) -> Source | None:
+        """The first source with this role, if there is any."""
         return next((source for source in self.sources if source.role == role), None)
 
 
@@ -95,6 +108,7 @@ def is_stage_file(path: Path) -> bool:
 
 
 def follows(path: Path, recipe: Recipe) -> bool:
+    """Whether a file is a stage file that was made by this recipe, and is the same shard."""
     try:
         found = read_recipe(path)
     except InputError:
@@ -115,10 +129,11 @@ def check_replaceable(output: Path, kind: str, shard: Shard, force: bool) -> Non
         found = read_recipe(output)
     except InputError as error:
         raise InputError(f"{output} exists, and is no stage file that this release can read. {cure}") from error
-    if _TWINS.get(kind) == found.kind:
-        check_replaceable(_aside(output, found.kind), found.kind, found.shard, force)
+    if _COUNTERPARTS.get(kind) == found.kind:
+        check_replaceable(_aside_path(output, found.kind), found.kind, found.shard, force)
     elif found.kind != kind:
-        raise InputError(f"{output} holds {KINDS[found.kind][0]}, and would be replaced by {KINDS[kind][0]}. {cure}")
+        old, new = KINDS[found.kind].holds, KINDS[kind].holds
+        raise InputError(f"{output} holds {old}, and would be replaced by {new}. {cure}")
     elif shard != WHOLE and (found.shard == WHOLE or found.shard[0] != shard[0]):
         held = "a whole run" if found.shard == WHOLE else f"shard {found.shard[0]}/{found.shard[1]}"
         raise InputError(
@@ -128,20 +143,28 @@ def check_replaceable(output: Path, kind: str, shard: Shard, force: bool) -> Non
 
 
 def is_current(output: Path, recipe: Recipe, force: bool = False) -> bool:
-    """Whether the output already follows this recipe, which is then reported. Call it before any work is done."""
+    """Check that the output may be written, and return whether it already follows this recipe, which is logged.
+
+    A stage calls this before it does any work.
+    """
     refuse_overwrite(output, [path for source in recipe.sources if (path := Path(source.path)).is_absolute()])
     check_replaceable(output, recipe.kind, recipe.shard, force)
     current = not force and follows(output, recipe)
     if current:
-        log.info("%s is up to date (--force redoes it).", output)
-        os.utime(output)  # or make would ask again on every run
+        keep_current(output)
         remove_pieces(output)  # of a job that was killed just as it finished
     return current
 
 
+def keep_current(output: Path) -> None:
+    """Say that an output is up to date, and renew its time stamp, or `make` would ask for it again on every run."""
+    log.info("%s is up to date (--force redoes it).", output)
+    os.utime(output)
+
+
 @contextmanager
 def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
-    """A new stage file, which takes its name only when the block ends well."""
+    """Create a stage file with the recipe in its header. It takes its name only if the block ends without an error."""
     with atomic_path(output) as temporary, create_hdf5(temporary) as file:
         file.attrs["kind"] = recipe.kind
         file.attrs["format_version"] = FORMAT_VERSION
@@ -152,27 +175,29 @@ def create_stage(output: Path, recipe: Recipe) -> Iterator[h5py.File]:
         file.attrs["sources"] = json.dumps([asdict(source) for source in sources])
         file.attrs["shard"] = recipe.shard
         yield file
-        _keep_twin(output, recipe.kind)
+        _move_counterpart_aside(output, recipe.kind)
 
 
-def _keep_twin(output: Path, kind: str) -> None:
-    """Move a file of the twin kind out of the way of a new output."""
-    with suppress(InputError):  # there is none
-        if kind in _TWINS and read_recipe(output).kind == _TWINS[kind]:
-            kept = output.replace(_aside(output, _TWINS[kind]))
-            log.warning("%s held %s, which are now in %s.", output, KINDS[_TWINS[kind]][0], kept)
+def _move_counterpart_aside(output: Path, kind: str) -> None:
+    """If the output holds the counterpart of this kind, rename it so that it is not replaced."""
+    with suppress(InputError):  # the output is not a stage file yet
+        if kind in _COUNTERPARTS and read_recipe(output).kind == _COUNTERPARTS[kind]:
+            kept = output.replace(_aside_path(output, _COUNTERPARTS[kind]))
+            log.warning("%s held %s, which are now in %s.", output, KINDS[_COUNTERPARTS[kind]].holds, kept)
 
 
-def _aside(path: Path, kind: str) -> Path:
+def _aside_path(path: Path, kind: str) -> Path:
     return path.with_suffix(f".{kind}{path.suffix}")
 
 
 def copy_stage(source: Path, output: Path, kind: str, force: bool) -> None:
-    if not follows(output, recipe := read_recipe(source, kind)) or (force and not output.samefile(source)):
+    """Copy a stage file of this kind, unless the output already follows its recipe."""
+    recipe = read_recipe(source, kind)
+    if not follows(output, recipe) or (force and not output.samefile(source)):
         check_replaceable(output, kind, recipe.shard, force)
         with atomic_path(output) as temporary:
             shutil.copyfile(source, temporary)
-            _keep_twin(output, kind)
+            _move_counterpart_aside(output, kind)
 
 
 @contextmanager
@@ -181,7 +206,7 @@ def open_stage(path: Path, *kinds: str) -> Iterator[h5py.File]:
     if not path.is_file():
         raise InputError(f"{path} is a folder, not a stage file." if path.is_dir() else f"{path} does not exist.")
     if not is_stage_file(path):
-        raise InputError(f"{path} is not a stage file.\nRun first: {KINDS[kinds[0] if kinds else 'spectra'][1]}")
+        raise InputError(f"{path} is not a stage file.\nRun first: {KINDS[kinds[0] if kinds else 'spectra'].command}")
     # Finished files never change, and locking fails on some cluster file systems.
     with _naming_damage(path, None):
         file = h5py.File(path, "r", locking=False)
@@ -191,7 +216,9 @@ def open_stage(path: Path, *kinds: str) -> Iterator[h5py.File]:
 
 
 def _check_header(path: Path, file: h5py.File, kinds: Sequence[str]) -> None:
-    kind, (wanted, command) = file.attrs.get("kind"), KINDS[kinds[0] if kinds else "spectra"]
+    """Refuse a file that this release cannot read, or that is not a usable file of one of the `kinds`."""
+    kind = file.attrs.get("kind")
+    wanted, command = KINDS[kinds[0] if kinds else "spectra"]
     if "format_version" not in file.attrs:
         raise InputError(f"{path} is an HDF5 file that metaid did not write.\nRun first: {command}")
     if file.attrs["format_version"] > FORMAT_VERSION or kind not in KINDS:
@@ -199,9 +226,9 @@ def _check_header(path: Path, file: h5py.File, kinds: Sequence[str]) -> None:
     if not kinds:
         return
     if kind not in kinds:
-        raise InputError(f"{path} holds {KINDS[kind][0]}, but this needs {wanted}.\nRun first: {command}")
-    if kind not in _USABLE_SHARDS and _shard_of(file) != WHOLE:
-        raise InputError(f"{path} is one shard of {_shard_of(file)[1]}.\nRun first: metaid merge SHARD... -o FILE")
+        raise InputError(f"{path} holds {KINDS[kind].holds}, but this needs {wanted}.\nRun first: {command}")
+    if kind not in _USABLE_SHARDS and read_shard(file) != WHOLE:
+        raise InputError(f"{path} is one shard of {read_shard(file)[1]}.\nRun first: metaid merge SHARD... -o FILE")
     if (name := json.loads(file.attrs["parameters"]).get("standardiser", STANDARDISER)) != STANDARDISER:
         raise InputError(
             f"{path} has structures from the standardiser {name}, and this release has {STANDARDISER}.\n"
@@ -210,10 +237,11 @@ def _check_header(path: Path, file: h5py.File, kinds: Sequence[str]) -> None:
 
 
 def read_recipe(path: Path, *kinds: str) -> Recipe:
+    """Read the recipe of a stage file, which must be of one of the `kinds` if any are given."""
     with open_stage(path, *kinds) as file:
         sources = [Source(**source) for source in json.loads(file.attrs["sources"])]
         parameters = json.loads(file.attrs["parameters"])
-        return Recipe(file.attrs["kind"], parameters, sources, _shard_of(file), file.attrs["metaid_version"])
+        return Recipe(file.attrs["kind"], parameters, sources, read_shard(file), file.attrs["metaid_version"])
 
 
 def require_method(path: Path, group: h5py.Group, attribute: str, known: str) -> None:
@@ -222,14 +250,15 @@ def require_method(path: Path, group: h5py.Group, attribute: str, known: str) ->
         raise InputError(f"{path} uses the method {method}, which this release lacks. Upgrade metaid.")
 
 
-def _shard_of(file: h5py.File) -> Shard:
+def read_shard(file: h5py.File) -> Shard:
+    """Which shard an open stage file is."""
     number, count = file.attrs.get("shard", WHOLE)
     return int(number), int(count)
 
 
 @contextmanager
 def _naming_damage(path: Path, file: h5py.File | None) -> Iterator[None]:
-    """Turn HDF5's objections to this file into a message. Those to another file that is open are left to that one."""
+    """Turn HDF5's errors about this file into a message. Errors about another open file pass through."""
     try:
         yield
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -251,6 +280,7 @@ def _arose_in(file: h5py.File, error: Exception) -> bool:
 
 
 def _digest_contents(path: Path) -> str:
+    """Hash the contents of a file, or the names and contents of all files in a folder."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     digest = hashlib.sha256()

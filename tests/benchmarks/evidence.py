@@ -14,13 +14,13 @@ import numpy as np
 from metaid import data
 from metaid.chem.adduct import parse_adduct
 from metaid.core.columns import texts
+from metaid.evaluation.accuracy import equivalent_ions
 from metaid.evaluation.metrics import top_hits
 from metaid.formats.structures.measurements import Measurement
 from metaid.inputs.measured import identify_measured
 from metaid.rank.scores.prior import SUSPECT
 from metaid.results.tables import best_hits
 from metaid.spectra.features import Features
-from metaid.stages.evaluate import equivalent_ions
 from metaid.store import hdf5
 from metaid.store.model import read_properties
 from metaid.store.stage import open_stage

@@ -10,7 +10,7 @@ from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.fragmenter.explain import Explainer
 from metaid.fragmenter.model import FragmentModel
 from metaid.fragmenter.peaks import Spectra, clean
-from metaid.report.depiction import Substructures, depict, pattern_of
+from metaid.report.depiction import SubstructurePicker, depict, pattern_of
 from metaid.report.trees import lay_out
 from metaid.results.reader import read_results
 from metaid.store import hdf5
@@ -63,7 +63,7 @@ def test_patterns_tell_a_bond_from_a_charge():
 def test_only_informative_substructures_are_chosen():
     smarts = texts(["C~*~*~O", "[#6;R]", "C-C", "C-C=O", "C-C(=O)-N", "[OH1D1;!R]", "Cl", "[cH0D3]"])
     vocabulary = Vocabulary(np.arange(8), np.ones(8, np.uint8), smarts)
-    substructures = Substructures(vocabulary, np.array([0.1, 0.1, 0.9, 0.3, 0.1, 0.1, 0.1, 0.1]))
+    substructures = SubstructurePicker(vocabulary, np.array([0.1, 0.1, 0.9, 0.3, 0.1, 0.1, 0.1, 0.1]))
     assert list(smarts[substructures.choose(dict.fromkeys(range(8), 0.9) | {5: 0.95})]) == ["[OH1D1;!R]", "C-C(=O)-N"]
 
 

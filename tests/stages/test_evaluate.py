@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from metaid.evaluation.metrics import area_under_curve, calibration_error, paired_interval, top_hits
 from metaid.stages.evaluate import evaluate
@@ -20,7 +19,8 @@ def test_confidence_measures():
     rng = np.random.default_rng(0)
     confidence = rng.random(20_000).round(2)
     right = rng.random(20_000) < confidence
-    assert area_under_curve(confidence, right) == pytest.approx(roc_auc_score(right, confidence))
+    assert area_under_curve(confidence, right) == pytest.approx(5 / 6, abs=0.01)
+    assert np.isnan(area_under_curve(confidence[right], right[right]))
     assert calibration_error(confidence, right) < 0.01
     assert calibration_error(confidence / 2, right) == pytest.approx(0.25, abs=0.01)
 

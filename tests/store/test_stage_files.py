@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from metaid.core.columns import Array, Ragged, Table, texts
+from metaid.core.columns import Ragged, Table, TextArray, texts
 from metaid.core.errors import InputError
 from metaid.store import hdf5
 from metaid.store.stage import FORMAT_VERSION, Recipe, Source, create_stage, is_current, open_stage
@@ -17,7 +17,7 @@ class Inner(Table):
 
 @dataclass(frozen=True)
 class Outer(Table):
-    name: Array
+    name: TextArray
     inner: Inner
     optional: Inner | None = None
 

@@ -9,7 +9,10 @@ from metaid.spectra.features import POLARITY_NAMES
 
 
 def write_mgf(stream: TextIO, results: Iterable[Result]) -> None:
-    """Peaks' formulas go in a field, since readers take a third column for the charge."""
+    """Write each feature's spectrum with its best hit.
+
+    The formulas of the peaks go in a field, since readers take a third column of a peak for its charge.
+    """
     for result in filter(has_spectrum, results):
         formulas = result.peak_formulas()
         fields = {

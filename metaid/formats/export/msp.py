@@ -9,7 +9,10 @@ from metaid.spectra.features import POLARITY_NAMES
 
 
 def write_msp(stream: TextIO, results: Iterable[Result]) -> None:
-    """A record must have a name, so one without a named hit is called after its feature."""
+    """Write each feature's spectrum with its best hit.
+
+    A record must have a name, so one without a named hit is called after its feature.
+    """
     for result in filter(has_spectrum, results):
         fields = {
             "NAME": (result.hit and one_line(result.hit.name)) or f"Feature {result.feature_id}",

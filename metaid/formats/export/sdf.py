@@ -13,7 +13,10 @@ _MARKUP = ("$$$$", ">", "M  END")
 
 
 def write_sdf(stream: TextIO, results: Iterable[Result]) -> None:
-    """The title line is the InChIKey: it holds only 80 characters, and readers are least tolerant there."""
+    """Write a record for each hit.
+
+    The title line is the InChIKey, since that line holds only 80 characters and readers are least tolerant there.
+    """
     for result in results:
         for hit in result.hits:
             fields = {
@@ -32,11 +35,11 @@ def write_sdf(stream: TextIO, results: Iterable[Result]) -> None:
 
 
 def _as_data(value: str) -> str:
-    """The format has no escapes, but its markup counts only at the start of a line."""
+    """Indent a value that looks like markup. The format has no escapes, but markup counts only at a line's start."""
     return " " + value if value.startswith(_MARKUP) else value
 
 
 @lru_cache(maxsize=4096)
 def _molblock(smiles: str) -> str:
-    """RDKit marks double bonds of unknown geometry as such, so that the coordinates claim none."""
+    """The connection table. RDKit marks double bonds of unknown geometry, so that the coordinates imply none."""
     return Chem.MolToMolBlock(Chem.MolFromSmiles(smiles))

@@ -1,4 +1,4 @@
-"""How each kind of text file that metaid writes begins, in this release or an earlier one.
+"""Patterns that recognise each kind of text file that metaid writes, in this release or an earlier one.
 
 A command replaces only a file that has the signature of its own output. A table's signature is its header, up to the
 last column, so that a table to which the user has added a column is no longer metaid's.
@@ -8,7 +8,7 @@ import re
 
 
 def _header(first: str, last: str | None = None) -> str:
-    """A header that opens with some columns and closes with another, with tabs or commas between."""
+    """A pattern for a header that starts with the columns `first` and ends with `last`, split by tabs or commas."""
     ending = rf"(?:[\t,].*)?[\t,](?:{last})" if last else ""
     return r"\A" + r"[\t,]".join(first.split()) + ending + r"\r?\n"
 

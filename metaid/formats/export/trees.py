@@ -9,7 +9,7 @@ from metaid.results.records import Result, Tree, formula_texts
 
 
 def write_trees(stream: TextIO, ranked: Iterable[tuple[Result, int, Tree]]) -> None:
-    """An array with a line for each (feature, rank, tree)."""
+    """Write a JSON array, with a line for each (feature, rank, tree)."""
     stream.write("[")
     for number, (result, rank, tree) in enumerate(ranked):
         record = {
@@ -29,7 +29,15 @@ def write_trees(stream: TextIO, ranked: Iterable[tuple[Result, int, Tree]]) -> N
 
 
 def _fragments(tree: Tree) -> list[dict[str, Any]]:
-    numbers = tree.parent.tolist(), tree.mz.tolist(), tree.intensity.tolist(), tree.error_ppm.tolist()
+    vertices = zip(
+        formula_texts(tree.ions),
+        tree.losses,
+        tree.parent.tolist(),
+        tree.mz.tolist(),
+        tree.intensity.tolist(),
+        tree.error_ppm.tolist(),
+        strict=True,
+    )
     return [
         {
             "formula": formula,
@@ -39,7 +47,5 @@ def _fragments(tree: Tree) -> list[dict[str, Any]]:
             "parent": parent if parent >= 0 else None,
             "loss": loss or None,
         }
-        for formula, loss, parent, mz, intensity, error in zip(
-            formula_texts(tree.ions), tree.losses, *numbers, strict=True
-        )
+        for formula, loss, parent, mz, intensity, error in vertices
     ]
