@@ -34,6 +34,15 @@ def test_ragged_columns_behave_like_lists_of_lists(seed):
     assert column.owners.tolist() == [row for row, cell in enumerate(cells) for _ in cell]
 
 
+@pytest.mark.parametrize("count", [0, 1, 2, 5])
+def test_the_largest_of_each_row_are_those_of_a_stable_sort(count):
+    cells = random_cells(np.random.default_rng(count), 200)
+    column = Ragged.of(cells, np.float32)
+    largest = [sorted(range(len(cell)), key=cell.__getitem__, reverse=True)[:count] for cell in cells]
+    expected = [[place in places for place in range(len(cell))] for cell, places in zip(cells, largest, strict=True)]
+    assert as_lists(column.with_values(column.is_among_largest(count))) == expected
+
+
 def test_tables_keep_their_columns_together():
     table = Rows(texts("abc"), Ragged.of([[1], [], [2, 3]], int))
     joined = Rows.concatenate([table.take(np.array([False, False, True])), table.take([0])])

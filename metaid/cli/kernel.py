@@ -4,19 +4,17 @@ from typing import Any
 import click
 
 from metaid.cli import options
-from metaid.kernels.names import (
-    ALL_UP_TO,
-    DEFAULT_KERNELS,
-    MAX_LANDMARKS,
-    MIN_LANDMARKS,
-    USUAL_LANDMARKS,
-    parse_kernels,
-)
+from metaid.kernels.defaults import ALL_UP_TO, DEFAULT_KERNELS, MAX_LANDMARKS, MIN_LANDMARKS, USUAL_LANDMARKS
 
 
 def _check_kernels(context: click.Context, option: click.Parameter, expression: str | None) -> str | None:
+    """Check the value of --kernels, and return it in its standard spelling."""
+    if not expression:
+        return expression
+    from metaid.kernels.registry import parse_kernels
+
     try:
-        return expression and " + ".join(parse_kernels(expression))
+        return " + ".join(parse_kernels(expression))
     except ValueError as error:
         raise click.BadParameter(str(error)) from error
 

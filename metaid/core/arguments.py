@@ -1,4 +1,4 @@
-"""Stage functions want `Path`s and sequences. Callers of the Python API may give text, and one item for a list."""
+"""Lenient arguments for the Python API: text in place of a `Path`, and one item in place of a sequence."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 
 def accept_text(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a stage function, so that each argument is converted to the type that its annotation asks for."""
     signature, hints = inspect.signature(function), get_type_hints(function)
 
     @wraps(function)
@@ -21,7 +22,7 @@ def accept_text(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _convert(value: Any, hint: Any) -> Any:
-    """Where text is allowed, as for `default`, it stays text."""
+    """Convert a value to an annotated type. Text stays text if the type allows both, as for the model `default`."""
     if get_origin(hint) is Sequence:
         items = [value] if isinstance(value, str | int | PathLike) else value
         return [_convert(item, get_args(hint)[0]) for item in items]
@@ -31,6 +32,7 @@ def _convert(value: Any, hint: Any) -> Any:
     if hint is str and isinstance(value, int):
         return str(value)  # a feature's id
     kinds = get_args(hint) or (hint,)
-    return (
-        Path(value) if Path in kinds and value is not None and not (str in kinds and isinstance(value, str)) else value
-    )
+    stays_text = str in kinds and isinstance(value, str)
+    if Path in kinds and value is not None and not stays_text:
+        return Path(value)
+    return value

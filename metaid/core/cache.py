@@ -10,13 +10,14 @@ from pathlib import Path
 
 @cache
 def _private_folder() -> Path:
+    """A temporary folder that is removed when this process exits."""
     folder = tempfile.mkdtemp(prefix="metaid-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
 def cache_folder(name: str) -> Path:
-    """A writable folder under METAID_CACHE or the user's cache folder; failing those, one that lasts for this run."""
+    """A writable folder under METAID_CACHE or the user's cache folder, or else a temporary one for this run."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
     folder = Path(os.environ.get("METAID_CACHE") or Path(user_cache, "metaid"), name)
     try:

@@ -1,4 +1,4 @@
-"""What metaid needs of the process that it runs in. No heavy import, as every command reads this."""
+"""Settings of the process: BLAS threads and the encoding of output. Every command imports this, so keep it light."""
 
 import io
 import sys

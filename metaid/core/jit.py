@@ -27,7 +27,10 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 @cache
 def _cache_folder(package: Path) -> str:
-    """Compiled code may call into its own top-level package, `chem` and `core`, so a cache depends on those."""
+    """The folder for a package's compiled code, named by a digest of the sources that the code may call.
+
+    Those are the package itself, `chem` and `core`. Compiled code must call into no other package.
+    """
     sources = sorted({path for folder in (package, _ROOT / "chem", _ROOT / "core") for path in folder.rglob("*.py")})
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_folder("compiled"))
@@ -58,5 +61,5 @@ def jit[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def jit_vectorised[Function: Callable[..., Any]](function: Function) -> Function:
-    """As `jit`, for floating-point sums whose order does not matter."""
+    """Compile like `jit`, but let floating-point sums be reordered so that they can be vectorised."""
     return _compile(function, fastmath=_REORDER)

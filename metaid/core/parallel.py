@@ -20,7 +20,7 @@ _MOST_WINDOWS_WORKERS = 61  # Python refuses a larger process pool there
 
 
 def count_jobs(jobs: int | None) -> int:
-    """The given number, or else the cores that this process may use."""
+    """The number of workers: `jobs` if it is given, or else the cores that this process may use."""
     if jobs:
         return jobs
     cores = os.process_cpu_count() or 1
@@ -29,14 +29,17 @@ def count_jobs(jobs: int | None) -> int:
 
 
 def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
-    """A progress bar, on a terminal only."""
+    """Iterate over items with a progress bar, which shows on a terminal only."""
     return tqdm(items, desc=label, total=total, disable=None, leave=False, delay=1, unit="block")
 
 
 def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None
 ) -> Iterator[Result]:
-    """BLAS keeps to one thread in each call, so that results do not depend on the number of jobs."""
+    """Map a function over items on threads, lazily and in order.
+
+    BLAS keeps to one thread in each call, so that results do not depend on the number of jobs.
+    """
     with threadpool_limits(1):
         yield from _map(function, items, count_jobs(jobs), ThreadPoolExecutor)
 
@@ -44,7 +47,11 @@ def map_threads[Item, Result](
 def map_beside[Item, Result, Other](
     serial: Callable[[], Other], function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
 ) -> tuple[Other, list[Result]]:
-    """Run one long serial task here while other threads map, and then help them finish."""
+    """Run one long serial task on this thread while other threads map a function over items.
+
+    When the task is done, this thread takes on the items that have not been started, from the last backwards.
+    Returns the task's result, and the mapped results in order.
+    """
     helpers = count_jobs(jobs) - 1
     with threadpool_limits(1):
         if not helpers:
@@ -52,9 +59,9 @@ def map_beside[Item, Result, Other](
         pool = ThreadPoolExecutor(helpers)
         try:
             futures = [pool.submit(function, item) for item in items]
-            other = serial()
+            serial_result = serial()
             own = {i: function(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
-            return other, [own[i] if i in own else future.result() for i, future in enumerate(futures)]
+            return serial_result, [own[i] if i in own else future.result() for i, future in enumerate(futures)]
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -62,7 +69,10 @@ def map_beside[Item, Result, Other](
 def map_processes[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None
 ) -> Iterator[Result]:
-    """The function, items and results must pickle. A worker that dies raises `BrokenProcessPool`."""
+    """Map a function over items in worker processes, lazily and in order.
+
+    The function, items and results must pickle. A worker that dies raises `BrokenProcessPool`.
+    """
     workers = min(count_jobs(jobs), _MOST_WINDOWS_WORKERS) if sys.platform == "win32" else count_jobs(jobs)
     # Forking spares scripts that call the Python API a `__main__` guard. A program that has chosen to spawn has one.
     forks = sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn"
@@ -74,7 +84,7 @@ def map_processes[Item, Result](
 def _start_worker() -> None:
     """Keep BLAS to one thread, leave Ctrl-C to the parent, and end when the parent ends, even if it is killed."""
 
-    def wait() -> None:
+    def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
@@ -83,13 +93,13 @@ def _start_worker() -> None:
     threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int, start: Callable[[int], Executor]
 ) -> Iterator[Result]:
-    """Holds only a few items and results at a time."""
+    """Map in a pool that `start` creates, holding only a few items and results at a time. One job needs no pool."""
     iterator = iter(items)
     first = list(islice(iterator, 2))
     if jobs == 1 or len(first) < 2:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit
 
 _MAX_EXPONENT = 18.0  # products of four exponentials stay within single precision
@@ -13,34 +13,41 @@ _MAX_EXPONENT = 18.0  # products of four exponentials stay within single precisi
 
 @dataclass
 class Node:
-    value: Array
-    gradient: Array | None = None
+    """A matrix in the computation, and the gradient of the loss with respect to it."""
 
-    def receive(self, gradient: Array) -> None:
-        """Takes the array over."""
+    value: FloatArray
+    gradient: FloatArray | None = None
+
+    def receive(self, gradient: FloatArray) -> None:
+        """Add to the gradient. The node may keep the array and change it later, so the caller must not reuse it."""
         if self.gradient is None:
             self.gradient = gradient
         else:
             self.gradient += gradient
 
-    def buffer(self) -> Array:
+    def buffer(self) -> FloatArray:
         """The gradient, to add to in place."""
         if self.gradient is None:
             self.gradient = np.zeros_like(self.value)
         return self.gradient
 
 
-Rows = tuple[Node, Array]  # row i is the sum of the node's rows index[i, :]; a negative index adds nothing
+# A node and an index. Row i is the sum of the node's rows `index[i, :]`, in which a negative index adds nothing.
+GatheredRows = tuple[Node, IntArray]
 
 
 class Tape:
-    """Computes values. Given a random generator it is in training: it applies dropout, and records for `backward`."""
+    """Computes operations on nodes, and records them for `backward`.
+
+    Only a tape with a random generator is in training. Without one, it applies no dropout and records nothing.
+    """
 
     def __init__(self, rng: np.random.Generator | None = None) -> None:
         self.rng = rng
-        self._steps: list[tuple[Node, Callable[[Array], None]]] = []
+        self._steps: list[tuple[Node, Callable[[FloatArray], None]]] = []
 
-    def record(self, value: Array, backward: Callable[[Array], None]) -> Node:
+    def record(self, value: FloatArray, backward: Callable[[FloatArray], None]) -> Node:
+        """A node for an operation's result. `backward` passes that node's gradient on to the operation's inputs."""
         node = Node(value)
         if self.rng is not None:
             self._steps.append((node, backward))
@@ -54,13 +61,15 @@ class Tape:
                 backward(node.gradient)
 
     def dot(self, x: Node, weights: Node) -> Node:
-        def backward(gradient: Array) -> None:
+        """The matrix product."""
+
+        def backward(gradient: FloatArray) -> None:
             x.receive(gradient @ weights.value.T)
             weights.receive(x.value.T @ gradient)
 
         return self.record(x.value @ weights.value, backward)
 
-    def add(self, *terms: Node | Rows, relu: bool = False) -> Node:
+    def add(self, *terms: Node | GatheredRows, relu: bool = False) -> Node:
         """The sum of matrices and of selected rows, rectified if asked."""
         whole = [term for term in terms if isinstance(term, Node)]
         selected = [term for term in terms if not isinstance(term, Node)]
@@ -71,11 +80,11 @@ class Tape:
         for node in whole[2:]:
             total += node.value
         for i, (node, index) in enumerate(selected):
-            _gather(node.value, index, total, not whole and i == 0, relu and i == len(selected) - 1)
+            _gather(node.value, index, total, clear=not whole and i == 0, relu=relu and i == len(selected) - 1)
         if relu and not selected:
             np.maximum(total, 0, out=total)
 
-        def backward(gradient: Array) -> None:
+        def backward(gradient: FloatArray) -> None:
             if relu:
                 _zero_where_inactive(gradient.reshape(-1), total.reshape(-1))
             for node, index in selected:
@@ -85,39 +94,50 @@ class Tape:
 
         return self.record(total, backward)
 
-    def pool(self, x: Node, index: Array, n_rows: int) -> Node:
+    def pool(self, x: Node, index: IntArray, n_rows: int) -> Node:
         """Add row i of x to the rows index[i, :] of a new matrix."""
         total = np.zeros((n_rows, x.value.shape[1]), x.value.dtype)
         _scatter(x.value, index, total)
-        return self.record(total, lambda gradient: _gather(gradient, index, x.buffer(), False, False))
+        return self.record(total, lambda gradient: _gather(gradient, index, x.buffer(), clear=False, relu=False))
 
     def exp(self, x: Node) -> Node:
-        """Beyond the limits, only a gradient that leads back passes: else a value would run away, or stick there."""
+        """The exponential of values that are clipped to a safe range.
+
+        A clipped value receives only a gradient that leads back into the range. With every gradient it would run away,
+        and with none it would stay stuck.
+        """
         clipped = np.clip(x.value, -_MAX_EXPONENT, _MAX_EXPONENT)
         value = np.exp(clipped)
         return self.record(value, lambda gradient: x.receive(gradient * value * ((x.value - clipped) * gradient >= 0)))
 
-    def scale(self, x: Node, factor: Array | float) -> Node:
+    def scale(self, x: Node, factor: FloatArray | float) -> Node:
+        """The elementwise product with a constant."""
         return self.record(x.value * factor, lambda gradient: x.receive(gradient * factor))
 
     def dropout(self, x: Node, rate: float) -> Node:
+        """In training, zero a random share `rate` of the values and scale up the rest."""
         if self.rng is None or not rate:
             return x
         return self.scale(x, (self.rng.random(x.value.shape, np.float32) >= rate) * np.float32(1 / (1 - rate)))
 
 
 @jit
-def _gather(x: Array, index: Array, total: Array, clear: bool, relu: bool) -> None:
-    """Three rows at a time, absent ones with a weight of zero, which spares passes and mispredicted branches."""
-    zero, width = np.float32(0), index.shape[1]
+def _gather(x: FloatArray, index: IntArray, total: FloatArray, clear: bool, relu: bool) -> None:
+    """Add the rows `index[i, :]` of x to row i of `total`, which `clear` zeroes first and `relu` rectifies after.
+
+    Three rows are added at a time, absent ones with a weight of zero. That saves passes and mispredicted branches.
+    """
+    zero = np.float32(0)
+    width = index.shape[1]
     for row in range(index.shape[0]):
         for k in range(0, width, 3):
             a = index[row, k]
             b = index[row, k + 1] if k + 1 < width else -1
             c = index[row, k + 2] if k + 2 < width else -1
-            keep, floor = k > 0 or not clear, zero if relu and k + 3 >= width else np.float32(-np.inf)
+            keep = k > 0 or not clear
+            floor = zero if relu and k + 3 >= width else np.float32(-np.inf)
             if max(a, b, c) >= 0:
-                # Unsigned, so that no test for wrapping round hinders vectorising.
+                # Unsigned, so that numba's test for negative indices does not hinder vectorising.
                 i, j, m = np.uint32(max(a, 0)), np.uint32(max(b, 0)), np.uint32(max(c, 0))
                 u, v, w = np.float32(a >= 0), np.float32(b >= 0), np.float32(c >= 0)
                 for column in range(x.shape[1]):
@@ -130,7 +150,8 @@ def _gather(x: Array, index: Array, total: Array, clear: bool, relu: bool) -> No
 
 
 @jit
-def _scatter(x: Array, index: Array, total: Array) -> None:
+def _scatter(x: FloatArray, index: IntArray, total: FloatArray) -> None:
+    """Add row i of x to the rows `index[i, :]` of `total`, skipping negative indices."""
     for row in range(index.shape[0]):
         for k in range(index.shape[1]):
             if index[row, k] >= 0:
@@ -140,6 +161,7 @@ def _scatter(x: Array, index: Array, total: Array) -> None:
 
 
 @jit
-def _zero_where_inactive(gradient: Array, value: Array) -> None:
+def _zero_where_inactive(gradient: FloatArray, value: FloatArray) -> None:
+    """The backward step of a rectifier, in place."""
     for i in range(len(gradient)):
         gradient[i] = gradient[i] if value[i] > 0 else np.float32(0)

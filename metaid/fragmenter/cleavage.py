@@ -11,7 +11,7 @@ import numpy as np
 
 from metaid.chem.formula import ELEMENTS, C, H
 from metaid.chem.graph import ELEMENT, FIRST, HYDROGENS, ORDER, SECOND, Graphs
-from metaid.core.columns import Array, Ragged
+from metaid.core.columns import IntArray, Ragged
 from metaid.core.jit import jit
 
 NONE = -1  # pads every table of indices
@@ -26,20 +26,23 @@ _N_ELEMENTS = len(ELEMENTS)
 
 @dataclass(frozen=True)
 class Cleavages:
-    """For several molecules, whose atoms, bonds and groups are numbered throughout.
+    """The groups and fragments of several molecules, whose atoms, bonds and groups are numbered consecutively.
 
-    Arc 2b runs along bond b from its first atom to its second, and arc 2b + 1 runs back.
+    An *arc* is a bond with a direction: arc 2b runs from bond b's first atom to its second, and arc 2b + 1 runs back.
     """
 
-    ring_size: Array  # (bonds,): of the smallest ring through the bond, or 0
-    group_arcs: Array  # (groups, 3): from the atom that stays to the atom that leaves
-    group_atoms: Array  # (groups, atoms of the largest molecule)
-    group_formula: Array  # (groups, elements)
+    ring_size: IntArray  # (bonds,): of the smallest ring through the bond, or 0
+    group_arcs: IntArray  # (groups, 3): from the atom that stays to the atom that leaves
+    group_atoms: IntArray  # (groups, atoms of the largest molecule)
+    group_formula: IntArray  # (groups, elements)
     fragments: Ragged  # for each molecule (fragments, 3): the groups that have left; the first is the intact molecule
 
 
 def cleave(graphs: Graphs, max_fragments: int = MAX_FRAGMENTS) -> Cleavages:
-    """`max_fragments` bounds the fragments of each molecule, but never excludes those of a single cleavage."""
+    """Find the groups and fragments of each molecule.
+
+    `max_fragments` bounds the fragments of each molecule, but never excludes those of a single cleavage.
+    """
     atoms, bonds = graphs.atoms.values.astype(np.int64), graphs.bonds.values.astype(np.int64)
     ends = bonds[:, :ORDER] + graphs.atoms.offsets[graphs.bonds.owners, None]
     costs = _CARBON_COSTS[bonds[:, ORDER]] - (atoms[ends, ELEMENT] != C).any(axis=1)
@@ -54,12 +57,14 @@ def cleave(graphs: Graphs, max_fragments: int = MAX_FRAGMENTS) -> Cleavages:
     for row in range(len(graphs)):
         first_atom, last_atom = graphs.atoms.offsets[row : row + 2].tolist()
         own = slice(*graphs.bonds.offsets[row : row + 2].tolist())
-        cycles, beyond = _span(bonds[own], last_atom - first_atom)
+        cycles, beyond = _span_cycles(bonds[own], last_atom - first_atom)
         _measure_rings(bonds[own], cycles, last_atom - first_atom, ring_size[own])
         cuts = _cheapest_cuts(cycles, costs[own])
-        inside, touched = _split(cuts, bonds[own], beyond, last_atom - first_atom, 2 * own.start, arcs[n_groups:])
+        inside, touched = _split_into_groups(
+            cuts, bonds[own], beyond, last_atom - first_atom, 2 * own.start, arcs[n_groups:]
+        )
         _list_members(inside, atoms, first_atom, last_atom, members[n_groups:], formula[n_groups:])
-        found = _combine(cuts, inside, touched, n_groups, max_fragments, fragments[offsets[row] :])
+        found = _combine_groups(cuts, inside, touched, n_groups, max_fragments, fragments[offsets[row] :])
         offsets[row + 1] = offsets[row] + found
         n_groups += len(inside)
     groups = slice(n_groups)
@@ -69,24 +74,29 @@ def cleave(graphs: Graphs, max_fragments: int = MAX_FRAGMENTS) -> Cleavages:
 
 
 @jit
-def _span(bonds: Array, n_atoms: int) -> tuple[Array, Array]:
-    """From a spanning tree: the basic cycles through each bond, and the atoms beyond it, both as bit sets.
+def _span_cycles(bonds: IntArray, n_atoms: int) -> tuple[IntArray, IntArray]:
+    """The basic cycles through each bond of a molecule, and the atoms beyond the bond in a spanning tree.
 
-    Bonds form a cut exactly if their cycles cancel, and the atoms beyond them then add up (mod 2) to one side.
+    Both are bit sets: (bonds,) and (bonds, words). Bonds form a cut exactly if their cycles cancel under exclusive or,
+    and the exclusive or of the atoms beyond them is then one side of the cut.
     """
     words = (n_atoms + 63) // 64
     cycles, beyond = np.zeros(len(bonds), np.int64), np.zeros((len(bonds), words), np.int64)
     reached, through = np.zeros(n_atoms, np.int64), np.zeros(n_atoms, np.int64)
     order, below = np.zeros((n_atoms, 2), np.int64), np.zeros((n_atoms, words), np.int64)
     used = np.zeros(len(bonds), np.int64)
-    reached[0], count, n_cycles, grown = 1, 0, 0, True
+    # Grow the tree from atom 0. Each bond either reaches a new atom, or closes a basic cycle.
+    reached[0] = 1
+    count = n_cycles = 0
+    grown = True
     while grown:
         grown = False
         for bond in range(len(bonds)):
             first, second = bonds[bond, FIRST], bonds[bond, SECOND]
             if used[bond] or not reached[first] + reached[second]:
                 continue
-            used[bond], grown = 1, True
+            used[bond] = 1
+            grown = True
             if reached[first] and reached[second]:
                 cycles[bond] = 1 << n_cycles
                 through[first] ^= cycles[bond]
@@ -94,8 +104,10 @@ def _span(bonds: Array, n_atoms: int) -> tuple[Array, Array]:
                 n_cycles += 1
             else:
                 child = second if reached[first] else first
-                order[count, 0], order[count, 1], reached[child] = bond, child, 1
+                order[count, 0], order[count, 1] = bond, child
+                reached[child] = 1
                 count += 1
+    # Pass cycles and atoms up the tree, from the leaves.
     for step in range(count - 1, -1, -1):
         bond, child = order[step, 0], order[step, 1]
         parent = bonds[bond, FIRST] + bonds[bond, SECOND] - child
@@ -109,8 +121,8 @@ def _span(bonds: Array, n_atoms: int) -> tuple[Array, Array]:
 
 
 @jit
-def _measure_rings(bonds: Array, cycles: Array, n_atoms: int, ring_size: Array) -> None:
-    """The shortest way round from one end of each ring bond to the other."""
+def _measure_rings(bonds: IntArray, cycles: IntArray, n_atoms: int, ring_size: IntArray) -> None:
+    """Write the size of the smallest ring through each ring bond, from the shortest other path between its ends."""
     distance = np.zeros(n_atoms, np.int64)
     for bond in range(len(bonds)):
         if not cycles[bond]:
@@ -128,8 +140,8 @@ def _measure_rings(bonds: Array, cycles: Array, n_atoms: int, ring_size: Array) 
         ring_size[bond] = distance[bonds[bond, SECOND]]
 
 
-def _cheapest_cuts(cycles: Array, costs: Array) -> Array:
-    """(cuts, 4): up to three bonds and their cost, cheapest first."""
+def _cheapest_cuts(cycles: IntArray, costs: IntArray) -> IntArray:
+    """A molecule's cuts, cheapest first: (cuts, 4), with up to three bonds and then their cost."""
     cuts = np.empty((MAX_CUTS, 4), np.int64)
     limit = _MAX_CUT_COST
     while (count := _find_cuts(cycles, costs, limit, cuts)) > MAX_CUTS:
@@ -138,11 +150,11 @@ def _cheapest_cuts(cycles: Array, costs: Array) -> Array:
 
 
 @jit
-def _find_cuts(cycles: Array, costs: Array, limit: int, cuts: Array) -> int:
-    """Count the minimal cuts that cost at most `limit`, and write those that fit."""
+def _find_cuts(cycles: IntArray, costs: IntArray, limit: int, cuts: IntArray) -> int:
+    """Count the minimal cuts that cost at most `limit`, and write as many as `cuts` has room for."""
     count = 0
     for a in range(len(cycles)):
-        # A bond repeated stands for no further bond.
+        # b == a stands for a cut of one bond, and c == b for a cut of two.
         for b in range(a, len(cycles) if cycles[a] else a + 1):
             if (b == a) != (cycles[b] == 0):
                 continue
@@ -159,14 +171,20 @@ def _find_cuts(cycles: Array, costs: Array, limit: int, cuts: Array) -> int:
 
 
 @jit
-def _split(cuts: Array, bonds: Array, beyond: Array, n_atoms: int, first_arc: int, arcs: Array) -> tuple[Array, Array]:
-    """Cut i gives groups 2i and 2i + 1. Write their arcs; return their atoms, and those with their neighbours."""
+def _split_into_groups(
+    cuts: IntArray, bonds: IntArray, beyond: IntArray, n_atoms: int, first_arc: int, arcs: IntArray
+) -> tuple[IntArray, IntArray]:
+    """Turn cut i into the groups 2i and 2i + 1, one for each side, and write their arcs.
+
+    Returns two bit sets (groups, words): each group's atoms, and its atoms together with their neighbours.
+    """
     words = beyond.shape[1]
     inside, touched = np.zeros((2 * len(cuts), words), np.int64), np.zeros((2 * len(cuts), words), np.int64)
     for group in range(len(inside)):
         for word in range(words):
             spare = 64 * (word + 1) - n_atoms
-            bits = 0 if group % 2 == 0 else -1 if spare <= 0 else (1 << (64 - spare)) - 1
+            every_atom = -1 if spare <= 0 else (1 << (64 - spare)) - 1
+            bits = every_atom if group % 2 else 0  # an odd group is the complement of the one before it
             for k in range(3):
                 if cuts[group // 2, k] != NONE:
                     bits ^= beyond[cuts[group // 2, k], word]
@@ -182,7 +200,10 @@ def _split(cuts: Array, bonds: Array, beyond: Array, n_atoms: int, first_arc: in
 
 
 @jit
-def _list_members(inside: Array, atoms: Array, first_atom: int, last_atom: int, members: Array, formula: Array) -> None:
+def _list_members(
+    inside: IntArray, atoms: IntArray, first_atom: int, last_atom: int, members: IntArray, formula: IntArray
+) -> None:
+    """Write each group's atoms, padded with NONE, and its formula, from the bit sets `inside`."""
     for group in range(len(inside)):
         count = 0
         for atom in range(last_atom - first_atom):
@@ -198,8 +219,13 @@ def _list_members(inside: Array, atoms: Array, first_atom: int, last_atom: int, 
 
 
 @jit
-def _combine(cuts: Array, inside: Array, touched: Array, first_group: int, most: int, fragments: Array) -> int:
-    """Write the fragments, one level of cost after another, and count those of the levels that fit whole."""
+def _combine_groups(
+    cuts: IntArray, inside: IntArray, touched: IntArray, first_group: int, most: int, fragments: IntArray
+) -> int:
+    """Write a molecule's fragments in order of cost, and return their number.
+
+    Each fragment is an earlier one that loses one more group. A level of cost that does not fit whole is left out.
+    """
     n_groups, words = inside.shape
     capacity = max(most, n_groups + 1)
     cost, blocked = np.zeros(capacity, np.int64), np.zeros((capacity, words), np.int64)
@@ -218,7 +244,8 @@ def _combine(cuts: Array, inside: Array, touched: Array, first_group: int, most:
         for parent in range(1, before):
             if cost[parent] >= level or fragments[parent, 2] != NONE:
                 continue
-            depth, rest = 1 + (fragments[parent, 1] != NONE), level - cost[parent]
+            depth = 1 + (fragments[parent, 1] != NONE)  # how many groups the parent has lost
+            rest = level - cost[parent]
             for group in range(max(cheaper[rest], fragments[parent, depth - 1] - first_group + 1), cheaper[rest + 1]):
                 overlap = 0
                 for word in range(words):

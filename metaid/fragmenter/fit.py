@@ -6,30 +6,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metaid.chem.graph import Graphs
-from metaid.core.columns import Array, Ragged, blocks
+from metaid.core.columns import IntArray, Ragged, blocks
 from metaid.core.parallel import map_threads, progress
 from metaid.fragmenter.autodiff import Tape
 from metaid.fragmenter.ions import CommonFormulas, ion_formulas
 from metaid.fragmenter.keys import NANODALTONS
 from metaid.fragmenter.layout import lay_out
 from metaid.fragmenter.likelihood import loss_and_gradient
-from metaid.fragmenter.model import FragmentModel, Vocabulary
+from metaid.fragmenter.model import DescriptorIndex, FragmentModel
 from metaid.fragmenter.network import KINDS, Weights, initial_weights, predict
 from metaid.fragmenter.optimiser import Optimiser
-from metaid.fragmenter.peaks import Peaks, Spectra, clean
+from metaid.fragmenter.peaks import PeakTable, Spectra, clean
 
 _BATCH = 16
-_LARGE = 20_000  # spectra; a larger library gets fewer passes, and so about as many steps
+_LARGE = 20_000  # spectra; a larger library gets fewer epochs, and so about as many steps as one of this size
 _MIN_WARM_UP_STEPS = 100
 _MOST_DESCRIPTORS = 24_000  # of each kind
 _MOST_IONS, _MOST_LOSSES = 2560, 1024
 _MIN_COUNT = 3
-_MIN_CLOSENESS = 0.5  # of a match that counts towards the vocabulary
+_MIN_CLOSENESS = 0.5  # a match must be closer than this for its ion to count as seen
 
 
 @dataclass(frozen=True)
 class _Schedule:
-    """The learning rate rises linearly over the first share of the steps, and falls linearly to zero."""
+    """A schedule of learning rates: a linear rise over the share `warm_up` of the steps, and a linear fall to 0."""
 
     epochs: int
     rate: float
@@ -51,7 +51,10 @@ def fit_fragment_model(
     epochs: int | None = None,
     jobs: int | None = None,
 ) -> FragmentModel:
-    """Row i of `graphs` is the structure of spectrum i. With `start`, continue from that model, in its vocabulary."""
+    """Fit the fragment model to spectra, where row i of `graphs` is the structure of spectrum i.
+
+    With `start`, training continues from that model, and keeps its descriptors and common formulas.
+    """
     peaks = clean(spectra)
     usable = peaks.count > 0
     if not usable.any():
@@ -59,62 +62,70 @@ def fit_fragment_model(
     graphs, peaks = graphs.take(usable), peaks.take(usable)
     rng = np.random.default_rng(0)
     if start is None:
-        vocabulary, schedule = _learn_vocabulary(graphs, peaks, rng, jobs), _AFRESH
-        weights = initial_weights(vocabulary.shapes, rng)
+        schedule = _AFRESH
+        index = _choose_descriptors(graphs, peaks, rng, jobs)
+        weights = initial_weights(index.shapes, rng)
     else:
-        vocabulary, schedule = Vocabulary.of(start), _CONTINUED
-        weights = vocabulary.unpack(start)
+        schedule = _CONTINUED
+        index = DescriptorIndex.of(start)
+        weights = index.unpack(start)
     epochs = epochs or math.ceil(schedule.epochs * min(1, _LARGE / len(graphs)))
-    _descend(vocabulary, weights, graphs, peaks, replace(schedule, epochs=epochs), rng, jobs)
-    return vocabulary.pack(weights)
+    _train(index, weights, graphs, peaks, replace(schedule, epochs=epochs), rng, jobs)
+    return index.pack(weights)
 
 
-def _shuffled_batches(count: int, rng: np.random.Generator) -> list[Array]:
+def _shuffled_batches(count: int, rng: np.random.Generator) -> list[IntArray]:
     order = rng.permutation(count)
     return [order[rows] for rows in blocks(count, _BATCH)]
 
 
-def _learn_vocabulary(graphs: Graphs, peaks: Peaks, rng: np.random.Generator, jobs: int | None) -> Vocabulary:
-    """The descriptors that recur in most batches, and the ions and losses that explain most peaks."""
+def _choose_descriptors(
+    graphs: Graphs, peaks: PeakTable, rng: np.random.Generator, jobs: int | None
+) -> DescriptorIndex:
+    """Choose the descriptors that recur in most batches, and the ions and losses that explain most peaks."""
     batches = _shuffled_batches(len(graphs), rng)[: _LARGE // _BATCH]
-    surveys = map_threads(lambda rows: _survey(graphs.take(rows), peaks.take(rows)), batches, jobs)
-    *keys, ions, losses = (np.concatenate(parts) for parts in zip(*surveys, strict=True))
+    listed = map_threads(lambda rows: _list_descriptors(graphs.take(rows), peaks.take(rows)), batches, jobs)
+    *keys, ions, losses = (np.concatenate(parts) for parts in zip(*listed, strict=True))
     descriptors = Ragged.of([kind[_most_frequent(kind, _MOST_DESCRIPTORS)] for kind in keys], np.int64)
     common_ions = ions[_most_frequent(ions @ NANODALTONS, _MOST_IONS)]
-    return Vocabulary(descriptors, common_ions, losses[_most_frequent(losses @ NANODALTONS, _MOST_LOSSES)])
+    common_losses = losses[_most_frequent(losses @ NANODALTONS, _MOST_LOSSES)]
+    return DescriptorIndex(descriptors, common_ions, common_losses)
 
 
-def _survey(graphs: Graphs, peaks: Peaks) -> list[Array]:
-    """A batch's distinct descriptors of each kind, then the ions that explain its peaks, then their losses."""
+def _list_descriptors(graphs: Graphs, peaks: PeakTable) -> list[IntArray]:
+    """List a batch's distinct descriptors of each kind, then the ions that explain its peaks, then their losses."""
     no_formulas = np.zeros((0, len(NANODALTONS)), np.int16)
-    nothing = CommonFormulas(no_formulas, no_formulas)
+    nothing = CommonFormulas.of(no_formulas, no_formulas)
     layout = lay_out(graphs, peaks, nothing)
     matched = layout.matches.ion[layout.matches.closeness > _MIN_CLOSENESS]
     ions = ion_formulas(layout.cores, layout.ions, nothing, layout.precursors, matched)
-    fruitful = layout.core_type[np.isin(layout.ions.of_core, matched).any(axis=1)]
-    seen = layout.descriptors | {"core": layout.descriptors["core"][fruitful]}
+    matched_cores = layout.core_type[np.isin(layout.ions.of_core, matched).any(axis=1)]
+    seen = layout.descriptors | {"core": layout.descriptors["core"][matched_cores]}
     return [*(np.unique(seen[kind]) for kind in KINDS), ions, layout.precursors[layout.ion_owner[matched]] - ions]
 
 
-def _most_frequent(keys: Array, most: int) -> Array:
-    """A place for each of the most frequent keys. Rare ones are kept only if all are rare, as in a tiny library."""
+def _most_frequent(keys: IntArray, most: int) -> IntArray:
+    """The first place of each of the most frequent keys. Rare keys count only if all are rare (a tiny library)."""
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:most]
     return first[order[counts[order] >= min(_MIN_COUNT, int(counts.max(initial=0)))]]
 
 
-def _descend(
-    vocabulary: Vocabulary,
+def _train(
+    index: DescriptorIndex,
     weights: Weights,
     graphs: Graphs,
-    peaks: Peaks,
+    peaks: PeakTable,
     schedule: _Schedule,
     rng: np.random.Generator,
     jobs: int | None,
 ) -> None:
-    """Batches are laid out ahead on other threads; the steps themselves are serial, so `jobs` changes nothing."""
+    """Improve the weights in place, by stochastic gradient descent.
+
+    Other threads lay the batches out ahead. The steps themselves are serial, so the result does not depend on `jobs`.
+    """
     batches = [batch for _ in range(schedule.epochs) for batch in _shuffled_batches(len(graphs), rng)]
-    laid_out = map_threads(lambda rows: vocabulary.lay_out(graphs.take(rows), peaks.take(rows)), batches, jobs)
+    laid_out = map_threads(lambda rows: index.lay_out(graphs.take(rows), peaks.take(rows)), batches, jobs)
     optimiser = Optimiser(weights)
     for step, (layout, rows) in enumerate(progress(laid_out, "Fragment model", len(batches))):
         tape = Tape(rng)

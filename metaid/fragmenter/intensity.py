@@ -5,43 +5,55 @@
 `cleaved` is the sum over the fragments that give the ion. Factors and terms exist for common ions and losses only.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit
 from metaid.fragmenter.autodiff import Node, Tape
 from metaid.fragmenter.cleavage import NONE
 from metaid.fragmenter.layout import Layout
 
 
-def ion_intensities(tape: Tape, layout: Layout, cores: Node, classes: Node, factors: Node, terms: Node) -> Node:
-    """`cores` is (cores, shifts), `classes` (molecules, ion classes), and the others (molecules, common formulas)."""
-    ions = layout.ions
-    index = ions.of_core.ravel(), ions.key.offsets, ions.common, layout.ion_class
-    cleaved, intensity = np.zeros((2, len(ions.common) + 1), cores.value.dtype)
-    tables = classes.value, factors.value, terms.value
-    _forward(*index, *tables, cores.value.ravel(), cleaved, intensity)
+class _IonIndices(NamedTuple):
+    """Where each ion finds its inputs."""
 
-    def backward(gradient: Array) -> None:
-        slopes = classes.buffer(), factors.buffer(), terms.buffer(), cores.buffer().ravel()
-        _backward(*index, *tables, cleaved, gradient, *slopes)
+    of_core: IntArray  # (cores * shifts,): the ion that a core gives with a shift, or NONE
+    offsets: IntArray  # molecule i has the ions `offsets[i]` to `offsets[i + 1]`
+    common: IntArray  # (ions, 2): the places of the ion and of its loss among the common formulas, or NONE
+    ion_class: IntArray  # (ions,)
+
+
+class _LayerInputs(NamedTuple):
+    """The values of the layer's inputs, or their gradients."""
+
+    cores: FloatArray  # (cores * shifts,)
+    classes: FloatArray  # (molecules, ion classes)
+    factors: FloatArray  # (molecules, common formulas)
+    terms: FloatArray  # (molecules, common formulas)
+
+
+def ion_intensities(tape: Tape, layout: Layout, cores: Node, classes: Node, factors: Node, terms: Node) -> Node:
+    """The intensity of every ion. `cores` is (cores, shifts), and `_LayerInputs` gives the other shapes."""
+    ions = layout.ions
+    indices = _IonIndices(ions.of_core.ravel(), ions.key.offsets, ions.common, layout.ion_class)
+    inputs = _LayerInputs(cores.value.ravel(), classes.value, factors.value, terms.value)
+    cleaved, intensity = np.zeros((2, len(ions.common) + 1), cores.value.dtype)
+    _forward(indices, inputs, cleaved, intensity)
+
+    def backward(gradient: FloatArray) -> None:
+        slopes = _LayerInputs(cores.buffer().ravel(), classes.buffer(), factors.buffer(), terms.buffer())
+        _backward(indices, inputs, cleaved, gradient, slopes)
 
     return tape.record(intensity[:-1], backward)
 
 
 @jit
-def _forward(
-    of_core: Array,
-    offsets: Array,
-    common: Array,
-    ion_class: Array,
-    classes: Array,
-    factors: Array,
-    terms: Array,
-    cores: Array,
-    cleaved: Array,
-    intensity: Array,
-) -> None:
+def _forward(indices: _IonIndices, inputs: _LayerInputs, cleaved: FloatArray, intensity: FloatArray) -> None:
+    """Fill the zeroed `cleaved` and `intensity`, both (ions + 1,)."""
+    of_core, offsets, common, ion_class = indices
+    cores, classes, factors, terms = inputs
     for i in range(len(of_core)):
         cleaved[of_core[i]] += cores[i]  # NONE goes to a spare last place
     for row in range(len(classes)):
@@ -56,24 +68,17 @@ def _forward(
 
 @jit
 def _backward(
-    of_core: Array,
-    offsets: Array,
-    common: Array,
-    ion_class: Array,
-    classes: Array,
-    factors: Array,
-    terms: Array,
-    cleaved: Array,
-    gradient: Array,
-    by_class: Array,
-    by_factor: Array,
-    by_term: Array,
-    by_core: Array,
+    indices: _IonIndices, inputs: _LayerInputs, cleaved: FloatArray, gradient: FloatArray, slopes: _LayerInputs
 ) -> None:
+    """Add to `slopes` the gradients of the inputs, given the `gradient` of the intensities (ions,)."""
+    of_core, offsets, common, ion_class = indices
+    _, classes, factors, terms = inputs
+    by_core, by_class, by_factor, by_term = slopes
     by_cleaved = np.zeros(len(cleaved), cleaved.dtype)
     for row in range(len(classes)):
         for ion in range(offsets[row], offsets[row + 1]):
-            slope, product, term = gradient[ion] * classes[row, ion_class[ion]], np.float32(1), np.float32(0)
+            slope = gradient[ion] * classes[row, ion_class[ion]]
+            product, term = np.float32(1), np.float32(0)
             for k in range(2):
                 if common[ion, k] != NONE:
                     product *= factors[row, common[ion, k]]

@@ -5,14 +5,16 @@ losses are ions too, wherever the precursor has the atoms for them, since rearra
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from metaid.chem.formula import ELEMENTS, NA, VALENCES, H
-from metaid.core.columns import Array, Ragged
+from metaid.core.columns import IntArray, Ragged
+from metaid.core.hashing import empty_slots, find_slot
 from metaid.core.jit import jit
 from metaid.fragmenter.cleavage import NONE, Cleavages
-from metaid.fragmenter.keys import NANODALTONS, empty_slots, find_slot
+from metaid.fragmenter.keys import NANODALTONS
 
 N_SHIFTS = 12
 _LOWEST_SHIFT = -7
@@ -23,13 +25,16 @@ _MIN_FREE_VALENCES = -2  # protonated and saturated is -1
 
 @dataclass(frozen=True)
 class Cores:
-    """A *piece* is a fragment that fits in the precursor, with or without the adduct's metal."""
+    """The distinct fragment formulas of each molecule, and the pieces that have them.
+
+    A *piece* is a fragment that fits in the precursor, with or without the adduct's metal.
+    """
 
     formula: Ragged  # for each molecule (cores, elements)
-    key: Array  # (cores,)
-    free_valences: Array  # (cores,)
-    piece_groups: Array  # (pieces, 3): the groups that have left
-    piece_core: Array  # (pieces, 1)
+    key: IntArray  # (cores,)
+    free_valences: IntArray  # (cores,)
+    piece_groups: IntArray  # (pieces, 3): the groups that have left
+    piece_core: IntArray  # (pieces, 1)
 
 
 @dataclass(frozen=True)
@@ -37,72 +42,127 @@ class Ions:
     """The distinct ion formulas of each molecule."""
 
     key: Ragged
-    free_valences: Array  # (ions,)
-    common: Array  # (ions, 2): the ion's place among the common formulas, and its loss's; or NONE
-    of_core: Array  # (cores, N_SHIFTS): the ion, or NONE
+    free_valences: IntArray  # (ions,)
+    common: IntArray  # (ions, 2): the ion's place among the common formulas, and its loss's; or NONE
+    of_core: IntArray  # (cores, N_SHIFTS): the ion, or NONE
 
 
-class CommonFormulas:
-    """Ions, then losses, laid out for compiled code."""
+class CommonFormulas(NamedTuple):
+    """The formulas of the library's common ions, followed by those of its common losses."""
 
-    def __init__(self, ions: Array, losses: Array) -> None:
-        self.formula = np.concatenate([ions, losses]).astype(np.int16)
-        self.n_ions = len(ions)
-        self.by_element = np.ascontiguousarray(self.formula.T)
-        self.key = self.formula @ NANODALTONS
-        self.free_valences = free_valences(self.formula)
+    formula: IntArray  # int16 (formulas, elements)
+    by_element: IntArray  # the transpose of `formula`
+    key: IntArray
+    free_valences: IntArray
+    n_ions: int
 
-    def __len__(self) -> int:
-        return len(self.formula)
+    @classmethod
+    def of(cls, ions: IntArray, losses: IntArray) -> CommonFormulas:
+        """Lay out the formulas of ions and of losses, both (formulas, elements), for compiled code."""
+        formula = np.concatenate([ions, losses]).astype(np.int16)
+        return cls(formula, np.ascontiguousarray(formula.T), formula @ NANODALTONS, free_valences(formula), len(ions))
 
 
-def free_valences(formula: Array) -> Array:
+class _KeyedFormulas(NamedTuple):
+    """Formulas (..., elements), and their keys."""
+
+    formula: IntArray
+    key: IntArray
+
+
+class _CoreBuffers(NamedTuple):
+    """Room for the columns of `Cores`, and a hash table of one molecule's keys."""
+
+    slots: IntArray
+    formula: IntArray
+    key: IntArray
+    offsets: IntArray
+    piece_groups: IntArray
+    piece_core: IntArray
+
+
+class _CoreColumns(NamedTuple):
+    """The columns of `Cores` that ions are derived from, as compiled code takes them."""
+
+    formula: IntArray
+    key: IntArray
+    free_valences: IntArray
+    offsets: IntArray
+
+
+class _IonBuffers(NamedTuple):
+    """Room for the columns of `Ions`, and a hash table of one molecule's keys."""
+
+    slots: IntArray
+    key: IntArray
+    offsets: IntArray
+    free_valences: IntArray
+    common: IntArray
+    of_core: IntArray
+
+
+def free_valences(formula: IntArray) -> IntArray:
     """Twice the rings plus double bonds: odd for an even-electron ion."""
     return 2 + formula @ (VALENCES - 2)
 
 
 @jit
 def hydrogen_shift(core_free_valences: int, column: int) -> int:
-    """The hydrogens gained in a column. Even columns are even-electron ions, whatever bonds were broken."""
+    """The hydrogens that a core gains in one of the N_SHIFTS columns.
+
+    Even columns give even-electron ions, whichever bonds were broken.
+    """
     return _LOWEST_SHIFT + column + (core_free_valences & 1)
 
 
-def find_cores(cleavages: Cleavages, molecules: Array, precursors: Array) -> Cores:
-    """`molecules` and `precursors` are formulas, (molecules, elements)."""
+def _with_keys(formula: IntArray) -> _KeyedFormulas:
+    return _KeyedFormulas(formula, formula @ NANODALTONS)
+
+
+def find_cores(cleavages: Cleavages, molecules: IntArray, precursors: IntArray) -> Cores:
+    """Group each molecule's fragments by formula. `molecules` and `precursors` are formulas (molecules, elements)."""
     fragments = cleavages.fragments
     most = 2 * len(fragments.values)
-    formula, key = np.empty((most, _N_ELEMENTS), np.int16), np.empty(most, np.int64)
-    groups, core = np.empty((most, 3), np.int32), np.empty((most, 1), np.int32)
-    offsets = np.zeros(len(fragments) + 1, np.int64)
-    # A last row of zeros is what NONE takes away.
-    lost = np.concatenate([cleavages.group_formula, np.zeros((1, _N_ELEMENTS), np.int16)])
-    lost_key, slots = lost @ NANODALTONS, empty_slots(2 * int(fragments.lengths.max()))
-    with_metal = np.concatenate([molecules[:, :NA], precursors[:, NA:]], axis=1)
-    wholes = np.stack([molecules, with_metal], axis=1)
-    n_pieces = _fill_cores(
-        *(fragments.values, fragments.offsets, lost, lost_key, wholes, wholes @ NANODALTONS, precursors, slots),
-        *(formula, key, offsets, groups, core),
+    out = _CoreBuffers(
+        slots=empty_slots(2 * int(fragments.lengths.max())),
+        formula=np.empty((most, _N_ELEMENTS), np.int16),
+        key=np.empty(most, np.int64),
+        offsets=np.zeros(len(fragments) + 1, np.int64),
+        piece_groups=np.empty((most, 3), np.int32),
+        piece_core=np.empty((most, 1), np.int32),
     )
-    formula, key = formula[: offsets[-1]], key[: offsets[-1]]
-    return Cores(Ragged(formula, offsets), key, free_valences(formula), groups[:n_pieces], core[:n_pieces])
+    # NONE, which pads a fragment's groups, selects the last row: a group without atoms.
+    groups = np.concatenate([cleavages.group_formula, np.zeros((1, _N_ELEMENTS), np.int16)])
+    with_metal = np.concatenate([molecules[:, :NA], precursors[:, NA:]], axis=1)
+    intact = np.stack([molecules, with_metal], axis=1)
+    n_pieces = _fill_cores(fragments.values, fragments.offsets, _with_keys(groups), _with_keys(intact), precursors, out)
+    n_cores = out.offsets[-1]
+    formula = out.formula[:n_cores]
+    return Cores(
+        formula=Ragged(formula, out.offsets),
+        key=out.key[:n_cores],
+        free_valences=free_valences(formula),
+        piece_groups=out.piece_groups[:n_pieces],
+        piece_core=out.piece_core[:n_pieces],
+    )
 
 
 @jit
 def _fill_cores(
-    fragments: Array,
-    fragment_offsets: Array,
-    lost: Array,
-    lost_key: Array,
-    wholes: Array,
-    whole_key: Array,
-    precursors: Array,
-    slots: Array,
-    formula: Array,
-    key: Array,
-    offsets: Array,
-    groups: Array,
-    core: Array,
+    fragments: IntArray,
+    fragment_offsets: IntArray,
+    groups: _KeyedFormulas,
+    intact: _KeyedFormulas,
+    precursors: IntArray,
+    out: _CoreBuffers,
 ) -> int:
+    """Write the cores and pieces, and return the number of pieces.
+
+    `intact` is (molecules, 2, elements): each molecule without and with the adduct's metal.
+    """
+    lost, lost_key = groups
+    wholes, whole_key = intact
+    slots, formula, key, offsets, piece_groups, piece_core = out
     n_cores = n_pieces = 0
     for row in range(len(precursors)):
         for metal in range(1 + (whole_key[row, 0] != whole_key[row, 1])):
@@ -119,58 +179,53 @@ def _fill_cores(
                         continue
                     slots[slot] = n_cores
                     n_cores += 1
-                groups[n_pieces, 0], groups[n_pieces, 1], groups[n_pieces, 2], core[n_pieces, 0] = a, b, c, slots[slot]
+                piece_groups[n_pieces, 0], piece_groups[n_pieces, 1], piece_groups[n_pieces, 2] = a, b, c
+                piece_core[n_pieces, 0] = slots[slot]
                 n_pieces += 1
         offsets[row + 1] = n_cores
     return n_pieces
 
 
-def find_ions(cores: Cores, precursors: Array, common: CommonFormulas) -> Ions:
-    """Every ion lighter than its precursor, which says more about the collision energy than about the structure."""
-    most = len(cores.key) * N_SHIFTS + len(precursors) * len(common) + 1
-    key, valences, places = np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 2), np.int32)
-    of_core = np.full((len(cores.key), N_SHIFTS), NONE, np.int32)
-    offsets = np.zeros(len(precursors) + 1, np.int64)
-    slots = empty_slots((int(cores.formula.lengths.max()) * N_SHIFTS + len(common)) // 2)
-    whole_key, whole_valences = (precursors @ NANODALTONS).tolist(), free_valences(precursors).tolist()
-    written = key, valences, places
-    for row, precursor in enumerate(precursors):
-        first, own = offsets[row], slice(*cores.formula.offsets[row : row + 2].tolist())
-        count = _add_common(
-            common.by_element,
-            common.key,
-            common.free_valences,
-            common.n_ions,
-            precursor,
-            whole_key[row],
-            whole_valences[row],
-            slots,
-            first,
-            *written,
-        )
-        own_cores = cores.formula.values[own], cores.key[own], cores.free_valences[own], of_core[own]
-        arguments = *own_cores, precursor, whole_key[row], slots, first, count, *written
-        offsets[row + 1] = _add_shifted(*arguments)
-    found = slice(offsets[-1])
-    return Ions(Ragged(key[found], offsets), valences[found], places[found], of_core)
+def find_ions(cores: Cores, precursors: IntArray, common: CommonFormulas) -> Ions:
+    """List each molecule's distinct ions.
+
+    The precursor itself is left out, as it says more about the collision energy than about the structure.
+    """
+    most = len(cores.key) * N_SHIFTS + len(precursors) * len(common.key) + 1
+    most_each = int(cores.formula.lengths.max()) * N_SHIFTS + len(common.key)
+    out = _IonBuffers(
+        slots=empty_slots(most_each // 2),  # the bound is loose, and even at it the table would be only half full
+        key=np.empty(most, np.int64),
+        offsets=np.zeros(len(precursors) + 1, np.int64),
+        free_valences=np.empty(most, np.int64),
+        common=np.empty((most, 2), np.int32),
+        of_core=np.full((len(cores.key), N_SHIFTS), NONE, np.int32),
+    )
+    columns = _CoreColumns(cores.formula.values, cores.key, cores.free_valences, cores.formula.offsets)
+    _fill_ions(columns, _with_keys(precursors), free_valences(precursors), common, out)
+    found = slice(out.offsets[-1])
+    return Ions(Ragged(out.key[found], out.offsets), out.free_valences[found], out.common[found], out.of_core)
+
+
+@jit
+def _fill_ions(
+    cores: _CoreColumns, precursors: _KeyedFormulas, valences: IntArray, common: CommonFormulas, out: _IonBuffers
+) -> None:
+    """Write the ions of every molecule. `valences` are the precursors' free valences."""
+    for row in range(len(valences)):
+        count = _add_common(common, precursors, valences[row], row, out)
+        out.offsets[row + 1] = _add_shifted(cores, precursors, row, count, out)
 
 
 @jit
 def _add_common(
-    by_element: Array,
-    common_key: Array,
-    common_valences: Array,
-    n_common_ions: int,
-    precursor: Array,
-    precursor_key: int,
-    precursor_valences: int,
-    slots: Array,
-    first: int,
-    key: Array,
-    valences: Array,
-    places: Array,
+    common: CommonFormulas, precursors: _KeyedFormulas, precursor_valences: int, row: int, out: _IonBuffers
 ) -> int:
-    """Write one molecule's common ions from place `first` on, and return where they end."""
+    """Write the common ions, and the ions of common losses, that fit in one precursor. Return where they end."""
+    _, by_element, common_key, common_valences, n_common_ions = common
+    slots, key, offsets, valences, places, _ = out
+    precursor, precursor_key = precursors.formula[row], precursors.key[row]
+    first = offsets[row]
     excess = np.zeros(len(common_key), np.bool_)
     for element in range(_N_ELEMENTS):
         available = precursor[element]
@@ -194,22 +249,13 @@ def _add_common(
 
 
 @jit
-def _add_shifted(
-    core_formula: Array,
-    core_key: Array,
-    core_valences: Array,
-    of_core: Array,
-    precursor: Array,
-    precursor_key: int,
-    slots: Array,
-    first: int,
-    count: int,
-    key: Array,
-    valences: Array,
-    places: Array,
-) -> int:
-    """Write the further ions of one molecule's cores from place `count` on, and return where they end."""
-    for core in range(len(core_key)):
+def _add_shifted(cores: _CoreColumns, precursors: _KeyedFormulas, row: int, count: int, out: _IonBuffers) -> int:
+    """Write the further ions that one molecule's cores give, from place `count` on. Return where they end."""
+    core_formula, core_key, core_valences, core_offsets = cores
+    slots, key, offsets, valences, places, of_core = out
+    precursor, precursor_key = precursors.formula[row], precursors.key[row]
+    first = offsets[row]
+    for core in range(core_offsets[row], core_offsets[row + 1]):
         for column in range(N_SHIFTS):
             shift = hydrogen_shift(core_valences[core], column)
             key[count], valences[count] = core_key[core] + shift * _HYDROGEN, core_valences[core] - shift
@@ -223,15 +269,17 @@ def _add_shifted(
     return count
 
 
-def ion_formulas(cores: Cores, ions: Ions, common: CommonFormulas, precursors: Array, wanted: Array) -> Array:
+def ion_formulas(cores: Cores, ions: Ions, common: CommonFormulas, precursors: IntArray, wanted: IntArray) -> IntArray:
     """The formulas of some ions, (wanted, elements)."""
     core_of_ion = np.full(len(ions.common) + 1, NONE)
     core_of_ion[ions.of_core] = np.arange(len(ions.of_core))[:, None]
-    core, (as_ion, as_loss) = core_of_ion[wanted], ions.common[wanted].T
+    core = core_of_ion[wanted]
+    as_ion, as_loss = ions.common[wanted].T
     formula = np.zeros((len(wanted), _N_ELEMENTS), np.int16)
     formula[core != NONE] = cores.formula.values[core[core != NONE]]
     formula[as_ion != NONE] = common.formula[as_ion[as_ion != NONE]]
     by_loss = as_loss != NONE
     formula[by_loss] = precursors[ions.key.owners[wanted[by_loss]]] - common.formula[as_loss[by_loss]]
+    # A core's formula is the ion's but for the shift of hydrogens, which the key reveals.
     formula[:, H] += (ions.key.values[wanted] - formula @ NANODALTONS) // _HYDROGEN
     return formula

@@ -9,11 +9,12 @@ import numpy as np
 
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, NA, C, H, K, N, O
 from metaid.chem.graph import CHARGE, ELEMENT, HYDROGENS, ORDER, Graphs
-from metaid.core.columns import Array, Ragged
+from metaid.core.columns import IntArray, Ragged
+from metaid.core.hashing import distinct
 from metaid.fragmenter.cleavage import NONE, Cleavages, cleave
 from metaid.fragmenter.ions import CommonFormulas, Cores, Ions, find_cores, find_ions
-from metaid.fragmenter.keys import NANODALTONS, distinct, mix
-from metaid.fragmenter.peaks import Matches, Peaks, match
+from metaid.fragmenter.keys import NANODALTONS, mix
+from metaid.fragmenter.peaks import PeakMatches, PeakTable, match
 
 _VALENCE_CLASSES = 38
 N_ION_CLASSES = _VALENCE_CLASSES + 2
@@ -23,27 +24,31 @@ _LIGHT_ION_DA = 50  # many instruments start to scan here
 
 @dataclass(frozen=True)
 class Layout:
-    """Tables of indices are int32, have a row for each thing that they describe, and are padded with NONE."""
+    """A batch of molecules and spectra, with everything that the network and the likelihood need.
 
-    peaks: Peaks
-    precursors: Array  # (molecules, elements)
+    Tables of indices are int32, have a row for each thing that they describe, and are padded with NONE. An `owner`
+    is the row of the molecule that an ion, atom or core belongs to.
+    """
+
+    peaks: PeakTable
+    precursors: IntArray  # (molecules, elements)
     cleavages: Cleavages
     cores: Cores
     ions: Ions
     ion_mz: Ragged
-    ion_owner: Array
-    ion_class: Array  # below N_ION_CLASSES: by unsaturation, and by whether the scan may have started above the ion
-    matches: Matches
-    atom_owner: Array
-    arc_source: Array
-    arc_target: Array
-    core_owner: Array
-    core_type: Array  # its row of descriptors, which the equal cores of isomers share
-    descriptors: dict[str, Array]  # for each kind of thing, (things, descriptors)
+    ion_owner: IntArray
+    ion_class: IntArray  # below N_ION_CLASSES: by unsaturation, and by whether the scan may have started above the ion
+    matches: PeakMatches
+    atom_owner: IntArray
+    arc_source: IntArray
+    arc_target: IntArray
+    core_owner: IntArray
+    core_type: IntArray  # its row of descriptors, which the equal cores of isomers share
+    descriptors: dict[str, IntArray]  # for each kind of thing, (things, descriptors)
 
 
-def lay_out(graphs: Graphs, peaks: Peaks, common: CommonFormulas) -> Layout:
-    """Row i of the graphs is to explain spectrum i."""
+def lay_out(graphs: Graphs, peaks: PeakTable, common: CommonFormulas) -> Layout:
+    """Lay out a batch in which row i of the graphs is to explain spectrum i."""
     molecules = _formulas(graphs)
     precursors = peaks.multiplier[:, None] * molecules + peaks.adduct_formula
     cleavages = cleave(graphs)
@@ -51,9 +56,9 @@ def lay_out(graphs: Graphs, peaks: Peaks, common: CommonFormulas) -> Layout:
     ions = find_ions(cores, precursors, common)
     ion_owner, core_owner = ions.key.owners, cores.formula.owners
     ion_mz = ions.key.with_values(ions.key.values * 1e-9 - np.repeat(peaks.polarity * ELECTRON_MASS, ions.key.lengths))
-    unseen = ion_mz.values < np.repeat(peaks.mz[:, 0] - 0.5, ions.key.lengths)
+    below_first_peak = ion_mz.values < np.repeat(peaks.mz[:, 0] - 0.5, ions.key.lengths)
     ion_class = np.minimum(ions.free_valences + 2, _VALENCE_CLASSES - 2 + (ions.free_valences & 1))
-    ion_class[unseen] = _VALENCE_CLASSES + (ion_mz.values[unseen] < _LIGHT_ION_DA)
+    ion_class[below_first_peak] = _VALENCE_CLASSES + (ion_mz.values[below_first_peak] < _LIGHT_ION_DA)
     ends = graphs.bonds.values[:, :ORDER] + graphs.atoms.offsets[graphs.bonds.owners, None]
     source, target = ends.ravel(), ends[:, ::-1].ravel()
     descriptors = _describe_graphs(graphs, cleavages, source, target, peaks.polarity)
@@ -78,11 +83,13 @@ def lay_out(graphs: Graphs, peaks: Peaks, common: CommonFormulas) -> Layout:
     )
 
 
-def _column(index: Array) -> Array:
+def _column(index: IntArray) -> IntArray:
+    """Indices as an int32 table of one column."""
     return index.astype(np.int32).reshape(-1, 1)
 
 
-def _formulas(graphs: Graphs) -> Array:
+def _formulas(graphs: Graphs) -> IntArray:
+    """The formula of each molecule: int16 (molecules, elements)."""
     atoms, owners = graphs.atoms.values, graphs.atoms.owners
     counts = np.bincount(owners * len(ELEMENTS) + atoms[:, ELEMENT], minlength=len(graphs) * len(ELEMENTS))
     formulas = counts.reshape(len(graphs), -1).astype(np.int16)
@@ -91,22 +98,26 @@ def _formulas(graphs: Graphs) -> Array:
 
 
 def _describe_graphs(
-    graphs: Graphs, cleavages: Cleavages, source: Array, target: Array, polarity: Array
-) -> dict[str, Array]:
+    graphs: Graphs, cleavages: Cleavages, source: IntArray, target: IntArray, polarity: IntArray
+) -> dict[str, IntArray]:
+    """The descriptors of atoms, of bonds and cuts (a row for each arc), and of leaving groups.
+
+    `source` and `target` are the atoms of each arc. `radius_n` hashes an atom's surroundings up to n bonds away.
+    """
     atoms = graphs.atoms.values.astype(np.int64)
     order, ring_size = np.repeat(graphs.bonds.values[:, ORDER], 2), np.repeat(cleavages.ring_size, 2)
 
-    def around(arc_keys: Array) -> Array:
+    def sum_by_atom(arc_keys: IntArray) -> IntArray:
         total = np.zeros(len(atoms), np.int64)
         np.add.at(total, source, arc_keys)
         return total
 
     element = mix(1, atoms[:, ELEMENT], atoms[:, CHARGE])
     bond = mix(2, order, ring_size)
-    radius_0 = mix(3, element, atoms[:, HYDROGENS], around(mix(4, order)))
-    rings = mix(5, around(mix(6, ring_size) * (ring_size > 0)))
-    radius_1 = mix(7, radius_0, around(mix(8, order, ring_size > 0, element[target])))
-    radius_2 = mix(9, radius_1, around(mix(10, order, radius_1[target])))
+    radius_0 = mix(3, element, atoms[:, HYDROGENS], sum_by_atom(mix(4, order)))
+    rings = mix(5, sum_by_atom(mix(6, ring_size) * (ring_size > 0)))
+    radius_1 = mix(7, radius_0, sum_by_atom(mix(8, order, ring_size > 0, element[target])))
+    radius_2 = mix(9, radius_1, sum_by_atom(mix(10, order, radius_1[target])))
     sign = np.repeat(polarity[graphs.bonds.owners], 2)
     broken = mix(11, order, ring_size > 0, sign)
     cut = [
@@ -129,10 +140,13 @@ def _describe_graphs(
     }
 
 
-def _describe_cores(cores: Cores, owner: Array, molecules: Array, polarity: Array) -> tuple[Array, Array]:
+def _describe_cores(
+    cores: Cores, owner: IntArray, molecules: IntArray, polarity: IntArray
+) -> tuple[IntArray, IntArray]:
     """The descriptors of the distinct cores, and each core's row of them."""
     chosen, rows = distinct(cores.key + mix(19, molecules @ NANODALTONS, polarity)[owner])
-    formula, owner = cores.formula.values[chosen].astype(np.int64), owner[chosen]
+    formula = cores.formula.values[chosen].astype(np.int64)
+    owner = owner[chosen]
     key, valences, sign = cores.key[chosen], cores.free_valences[chosen], polarity[owner]
     whole = (molecules @ NANODALTONS)[owner]
     hetero = key - formula[:, C] * NANODALTONS[C] - formula[:, H] * NANODALTONS[H]
@@ -149,8 +163,11 @@ def _describe_cores(cores: Cores, owner: Array, molecules: Array, polarity: Arra
     return np.stack(keys, axis=1), rows
 
 
-def _describe_spectra(peaks: Peaks, precursors: Array) -> Array:
-    """The adduct, and stand-ins for the collision energy, which instruments state on scales that do not compare."""
+def _describe_spectra(peaks: PeakTable, precursors: IntArray) -> IntArray:
+    """The descriptors of each spectrum: its adduct, and stand-ins for its collision energy.
+
+    The stated energy is not used, because instruments give it on scales that do not compare.
+    """
     metal = peaks.adduct_formula[:, NA] + peaks.adduct_formula[:, K] > 0
     mean_mz = (np.where(peaks.source != NONE, peaks.mz, 0) * peaks.weight).sum(axis=1)
     keys = [

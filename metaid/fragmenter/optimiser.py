@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit_vectorised
 from metaid.fragmenter.network import BIASES, HIDDEN, KINDS, Weights
 
-_MOMENTUM = 0.9
-_MEMORY = 0.995
+_MOMENTUM = 0.9  # Adam's beta 1
+_MEMORY = 0.995  # Adam's beta 2
 _WEIGHT_DECAY = 0.05
 _BIAS_RATE = 3.0  # relative to the learning rate
 _HIDDEN_RATE = 1.5
@@ -26,6 +26,8 @@ _MAX_SURGE = 2.0  # a gradient is clipped to this many times the usual norm, or 
 
 
 class Optimiser:
+    """Updates the network's weights in place from their gradients, and keeps the running averages for that."""
+
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
         self._squares = {name: np.zeros(len(weights[name].value), np.float32) for name in KINDS}
@@ -35,10 +37,11 @@ class Optimiser:
         self._steps = 0
         self._usual_norm = 0.0
 
-    def step(self, rate: float, rows: dict[str, Array]) -> None:
-        """Apply the gradients and clear them. `rows` names the rows of each table that were used.
+    def step(self, rate: float, rows: dict[str, IntArray]) -> None:
+        """Apply the gradients and clear them. `rows` names the rows of each embedding table that were used.
 
-        A gradient that overflowed is dropped. The tables' gradients pass through the matrices, so those show it.
+        A step whose gradient overflowed is skipped. The tables need no check of their own, as their gradients have
+        passed through the matrices.
         """
         norm = math.hypot(*(np.linalg.norm(self._weights[name].buffer()) for name in (*self._moments, *HIDDEN)))
         if not math.isfinite(norm):
@@ -59,6 +62,7 @@ class Optimiser:
         self._step_hidden(clip, rate)
 
     def _step_hidden(self, clip: float, rate: float) -> None:
+        """One step of Muon, with Nesterov momentum, on all hidden matrices."""
         nodes = [self._weights[name] for name in HIDDEN]
         gradients = clip * np.stack([node.buffer() for node in nodes])
         self._velocity = _HIDDEN_MOMENTUM * self._velocity + gradients
@@ -67,14 +71,15 @@ class Optimiser:
             node.gradient = None
 
     def _clipping(self, norm: float) -> float:
+        """The factor that clips a gradient of this norm. It also updates the usual norm."""
         self._usual_norm = self._usual_norm or norm
         allowed = min(norm, _MAX_SURGE * self._usual_norm)
         self._usual_norm += (1 - _MOMENTUM) * (allowed - self._usual_norm)
         return allowed / norm
 
 
-def orthogonalise(matrices: Array) -> Array:
-    """Each of a stack of matrices, with its singular vectors kept and all but its least singular values near 1."""
+def orthogonalise(matrices: FloatArray) -> FloatArray:
+    """Nearly orthogonalise a stack of matrices: singular vectors stay, and all but tiny singular values go to 1."""
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (np.linalg.norm(matrices, axis=(1, 2), keepdims=True) + 1e-9)
     for _ in range(_NEWTON_SCHULZ_STEPS):
@@ -84,7 +89,16 @@ def orthogonalise(matrices: Array) -> Array:
 
 
 @jit_vectorised
-def _adam(value: Array, gradient: Array, mean: Array, square: Array, clip: float, rate: float, decay: float) -> None:
+def _adam(
+    value: FloatArray,
+    gradient: FloatArray,
+    mean: FloatArray,
+    square: FloatArray,
+    clip: float,
+    rate: float,
+    decay: float,
+) -> None:
+    """One step of AdamW on flat arrays, in place."""
     factor, step, kept = np.float32(clip), np.float32(rate), np.float32(1 - decay)
     for i in range(len(value)):
         slope = factor * gradient[i] + np.float32(1e-12)  # keeps idle moments out of the slow subnormal range
@@ -94,8 +108,10 @@ def _adam(value: Array, gradient: Array, mean: Array, square: Array, clip: float
 
 
 @jit_vectorised
-def _adagrad(value: Array, gradient: Array, squares: Array, rows: Array, clip: float, rate: float) -> None:
-    """Only the rows used move, and each has one accumulator."""
+def _adagrad(
+    value: FloatArray, gradient: FloatArray, squares: FloatArray, rows: IntArray, clip: float, rate: float
+) -> None:
+    """One step of Adagrad on the used `rows` of a table, with one accumulator for each row. Clears their gradient."""
     used = np.zeros(len(value) + 1, np.bool_)  # NONE marks a spare last place
     for row in rows:
         used[row] = True

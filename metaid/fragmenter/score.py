@@ -3,13 +3,13 @@
 import numpy as np
 
 from metaid.chem.graph import Graphs
-from metaid.core.columns import Array, blocks
+from metaid.core.columns import FloatArray, blocks
 from metaid.fragmenter.autodiff import Tape
 from metaid.fragmenter.layout import Layout
 from metaid.fragmenter.likelihood import NOISE_FLOOR, peak_probabilities, total_intensity
-from metaid.fragmenter.model import FragmentModel, Vocabulary
-from metaid.fragmenter.network import Prediction, predict
-from metaid.fragmenter.peaks import Peaks, Spectra, clean
+from metaid.fragmenter.model import DescriptorIndex, FragmentModel
+from metaid.fragmenter.network import IonIntensities, predict
+from metaid.fragmenter.peaks import PeakTable, Spectra, clean
 
 SCORE_NAMES = (
     *("evidence", "likelihood", "peak_likelihood", "heavy_likelihood"),
@@ -20,25 +20,30 @@ _WORKING_BYTES = 30 << 20
 
 
 class FragmentScorer:
-    """A model unpacked for use. Threads may share it."""
+    """Scores structures against spectra with a fragment model. Threads may share it."""
 
     def __init__(self, model: FragmentModel) -> None:
-        self._vocabulary = Vocabulary.of(model)
-        self._weights = self._vocabulary.unpack(model)
-        # Once glibc has freed a block this large, it stops handing each batch's memory back to be faulted in afresh.
+        self._index = DescriptorIndex.of(model)
+        self._weights = self._index.unpack(model)
+        # Freeing one large block raises glibc's threshold for returning memory to the system. Without that, the memory
+        # of every batch would be returned and then faulted in again.
         np.empty(_WORKING_BYTES, np.uint8)
 
-    def _predict(self, graphs: Graphs, peaks: Peaks) -> tuple[Layout, Prediction]:
-        layout, rows = self._vocabulary.lay_out(graphs, peaks)
+    def _predict(self, graphs: Graphs, peaks: PeakTable) -> tuple[Layout, IonIntensities]:
+        layout, rows = self._index.lay_out(graphs, peaks)
         return layout, predict(Tape(), self._weights, layout, rows)
 
-    def score(self, graphs: Graphs, spectrum: Spectra) -> Array:
-        """float32 (candidates, SCORE_NAMES); higher is better. `spectrum` has one row, or one for each candidate."""
+    def score(self, graphs: Graphs, spectrum: Spectra) -> FloatArray:
+        """Score each candidate structure: float32 (candidates, SCORE_NAMES), where higher is better.
+
+        `spectrum` has one row, or one for each candidate.
+        """
         if len(spectrum) not in (1, len(graphs)):
             raise ValueError(f"{len(spectrum)} spectra for {len(graphs)} candidates: give one, or one for each")
-        peaks, which = clean(spectrum), np.arange(len(graphs)) * (len(spectrum) > 1)
+        peaks = clean(spectrum)
+        which = np.arange(len(graphs)) if len(spectrum) > 1 else np.zeros(len(graphs), np.int64)  # each one's spectrum
         scores = np.zeros((len(graphs), len(SCORE_NAMES)), np.float32)
-        # BLAS rounds a row according to its place in the batch, so batches follow an order of their own.
+        # BLAS rounds a row according to its place in the batch, so candidates are batched in order of content.
         parts = zip(graphs.atoms, graphs.bonds, spectrum.adduct[which], strict=True)
         content = [(atoms.tobytes(), bonds.tobytes(), adduct) for atoms, bonds, adduct in parts]
         order = np.array(sorted(range(len(graphs)), key=content.__getitem__))
@@ -47,7 +52,7 @@ class FragmentScorer:
         return scores
 
 
-def _compare(layout: Layout, prediction: Prediction) -> Array:
+def _compare(layout: Layout, prediction: IonIntensities) -> FloatArray:
     """The scores that docs/fragment-model.md defines, in the order of SCORE_NAMES."""
     weight, count = layout.peaks.weight, layout.peaks.count
     intensity = prediction.ions.value.astype(np.float64)

@@ -1,7 +1,8 @@
-"""What kernels compare: a hypothesis's tree and strongest peaks, redrawn as those of [M+H]+ or [M-H]-.
+"""Profiles, which are what kernels compare: a hypothesis's fragmentation tree and its spectrum's strongest peaks.
 
-Libraries hold mostly those two ions. Once an adduct's sodium, ammonia or formic acid is taken off its fragments, or
-its lost water put back on the root, it can learn from them all.
+Every tree is redrawn as that of [M+H]+ or [M-H]-, because libraries hold mostly those two ions. An adduct's sodium,
+ammonia or formic acid is taken off its fragments, and its lost water is put back on the root. A query of any adduct
+can then be compared with the whole library.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, MASSES, NA, H, K, formula_mass, unsaturation
-from metaid.core.columns import Array, Ragged, Table
+from metaid.core.columns import FloatArray, IntArray, Ragged, Table
 from metaid.core.jit import jit
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.spectra.features import Features
@@ -25,8 +26,10 @@ PROTON, METAL, CLUSTER, RADICAL = range(1, 5)  # kinds of ion
 
 @dataclass(frozen=True)
 class Profiles(Table):
-    ion: Array  # int8: the kind of ion, times its polarity
-    precursor_mz: Array  # float64: of the protonated or deprotonated molecule
+    """A row for each hypothesis, with its redrawn tree and its strongest peaks."""
+
+    ion: IntArray  # int8: the kind of ion, times its polarity
+    precursor_mz: FloatArray  # float64: of the protonated or deprotonated molecule
     formula: Ragged  # int16 (vertices, elements): neutral, root first and parents before children
     parent: Ragged  # int16
     weight: Ragged  # float16: the square root of a vertex's intensity
@@ -35,18 +38,20 @@ class Profiles(Table):
 
     @classmethod
     def of(cls, features: Features, hypotheses: Hypotheses) -> Self:
+        """The profiles of hypotheses, whose `feature` column points into `features`."""
         adducts = [parse_adduct(text) for text in hypotheses.adduct]
         signs = np.array([adduct.polarity for adduct in adducts], np.int16)
         changes = np.array([adduct.vector for adduct in adducts], np.int16).reshape(-1, len(ELEMENTS))
         dimers = np.array([adduct.multiplier > 1 for adduct in adducts], bool)
         molecules = hypotheses.formula.copy()
+        # A bare ion such as [M]+ is treated as a molecule with one hydrogen fewer, plus a proton.
         bare = ~changes.any(axis=1)
-        cations = bare & (unsaturation(molecules) % 1 != 0)
+        permanently_charged = bare & (unsaturation(molecules) % 1 != 0)
         molecules[:, H] -= signs * bare
         changes[:, H] += signs * bare
-        carried = _as_neutral(changes, signs)
+        carried = _as_neutral(changes, signs)  # what the adduct adds beyond its charge, such as NH3
         kinds = np.select(
-            [bare & ~cations, changes[:, NA:].any(axis=1), (carried > 0).any(axis=1) | dimers],
+            [bare & ~permanently_charged, changes[:, NA:].any(axis=1), (carried > 0).any(axis=1) | dimers],
             [RADICAL, METAL, CLUSTER],
             PROTON,
         )
@@ -68,8 +73,8 @@ class Profiles(Table):
         )
 
 
-def _as_neutral(ions: Array, signs: Array) -> Array:
-    """With protons in place of sodium and potassium, and without the charge's proton."""
+def _as_neutral(ions: IntArray, signs: IntArray) -> IntArray:
+    """The neutral formulas of ions: hydrogen replaces sodium and potassium, and the charge's proton is undone."""
     neutral = ions.copy()
     neutral[:, H] += ions[:, NA] + ions[:, K] - signs
     neutral[:, NA:] = 0
@@ -77,20 +82,20 @@ def _as_neutral(ions: Array, signs: Array) -> Array:
 
 
 def _strongest_peaks(features: Features) -> tuple[Ragged, Ragged]:
+    """The m/z of each spectrum's strongest fragment peaks, and the square roots of their relative intensities."""
     below = features.mz.values < features.precursor_mz[features.mz.owners] - _BELOW_PRECURSOR_DA
     mz, intensity = features.mz.where(below), features.intensity.where(below)
     owners = mz.owners
-    order = np.lexsort((-intensity.values, owners))
-    places = np.empty(len(order), np.int64)
-    places[order] = np.arange(len(order)) - mz.offsets[owners]
-    relative = intensity.values / intensity.values[order][mz.offsets[owners]]
-    keep = (places < _MAX_PEAKS) & (relative >= _MIN_INTENSITY)
+    highest = np.zeros(len(intensity), intensity.values.dtype)
+    np.maximum.at(highest, owners, intensity.values)
+    relative = intensity.values / highest[owners]
+    keep = intensity.is_among_largest(_MAX_PEAKS) & (relative >= _MIN_INTENSITY)
     mz = mz.with_values(mz.values.astype(np.float32)).where(keep)
     return mz, mz.with_values(np.sqrt(relative[keep]).astype(np.float16))
 
 
 @jit
-def contains(formulas: Array, whole: int, part: int) -> bool:
+def contains(formulas: IntArray, whole: int, part: int) -> bool:
     """Whether one row of `formulas` is a subformula of another."""
     for element in range(formulas.shape[1]):  # noqa: SIM110
         if formulas[part, element] > formulas[whole, element]:
@@ -100,18 +105,25 @@ def contains(formulas: Array, whole: int, part: int) -> bool:
 
 @jit
 def _redraw(
-    formulas: Array, parents: Array, intensities: Array, offsets: Array, molecules: Array, carried: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Root each ragged tree at its molecule (trees, elements), and take `carried` off the vertices that keep it.
+    formulas: IntArray,
+    parents: IntArray,
+    intensities: FloatArray,
+    offsets: IntArray,
+    molecules: IntArray,
+    carried: IntArray,
+) -> tuple[IntArray, IntArray, FloatArray, IntArray]:
+    """Root each tree at its molecule, and take the adduct's `carried` atoms off the vertices that still have them.
 
-    Vertices that become equal are merged, and those that fit the molecule neither way are dropped.
+    The first four arguments are ragged trees, and the result has the same form. `molecules` and `carried` are
+    (trees, elements). Vertices that become equal are merged. A vertex is dropped if it fits in the molecule neither
+    with the carried atoms nor without them.
     """
     room = len(formulas) + len(molecules)
     new = np.zeros((room, formulas.shape[1]), np.int16)
     new_parents = np.full(room, -1, np.int16)
     new_intensities = np.zeros(room, np.float32)
     new_offsets = np.zeros(len(offsets), np.int64)
-    becomes = np.zeros(len(formulas), np.int64)
+    becomes = np.zeros(len(formulas), np.int64)  # each old vertex's new one, or its nearest ancestor's if it is dropped
     for tree in range(len(molecules)):
         root = new_offsets[tree]
         end = root + 1
@@ -120,6 +132,7 @@ def _redraw(
         for vertex in range(offsets[tree], offsets[tree + 1]):
             above = root if parents[vertex] < 0 else becomes[offsets[tree] + parents[vertex]]
             becomes[vertex] = above
+            # Draft the new vertex in row `end`: as it is if that fits in the molecule, or else without `carried`.
             fits = False
             for times in range(2):
                 if not fits:
@@ -130,7 +143,7 @@ def _redraw(
                         fits &= new[end, element] >= (-1 if element == H else 0)
             if not fits:
                 continue
-            same = root
+            same = root  # the first equal vertex, which is the draft itself if its formula is new
             while not (contains(new, same, end) and contains(new, end, same)):
                 same += 1
             if same == end:

@@ -9,7 +9,7 @@ from metaid.core.errors import InputError
 from metaid.fragmenter.autodiff import Node, Tape
 from metaid.fragmenter.fit import fit_fragment_model
 from metaid.fragmenter.likelihood import loss_and_gradient
-from metaid.fragmenter.model import FragmentModel, Vocabulary
+from metaid.fragmenter.model import DescriptorIndex, FragmentModel
 from metaid.fragmenter.network import predict
 from metaid.fragmenter.optimiser import orthogonalise
 from metaid.fragmenter.peaks import Spectra, clean
@@ -21,14 +21,14 @@ UNSEEN = [(2, 6), (5, 3), (4, 4), (7, 1)]
 
 
 def test_gradients_agree_with_finite_differences(model):
-    vocabulary, rng = Vocabulary.of(model), np.random.default_rng(1)
-    weights = {name: Node(rng.normal(0, 0.05, shape)) for name, shape in vocabulary.shapes.items()}
+    index, rng = DescriptorIndex.of(model), np.random.default_rng(1)
+    weights = {name: Node(rng.normal(0, 0.05, shape)) for name, shape in index.shapes.items()}
     smiles = [amide(3, 2), "CC(=O)Nc1ccc(O)cc1"]
     spectra = [
         spectrum_of(smiles[0], {"C4H7O": 9, "C2H8N": 4, "C6H": 1}),
         spectrum_of(smiles[1], {"C6H7NONa": 5, "C2H3O": 1}, "[M+Na]+"),
     ]
-    layout, rows = vocabulary.lay_out(graphs_of(*smiles), clean(Spectra.concatenate(spectra)))
+    layout, rows = index.lay_out(graphs_of(*smiles), clean(Spectra.concatenate(spectra)))
 
     def evaluate(weights):
         tape = Tape(np.random.default_rng(2))

@@ -8,8 +8,8 @@ from metaid.core.columns import Ragged
 from metaid.fragmenter.cleavage import NONE
 from metaid.fragmenter.explain import Explainer
 from metaid.fragmenter.ions import ion_formulas
-from metaid.fragmenter.keys import NANODALTONS, KeyIndex
-from metaid.fragmenter.model import Vocabulary
+from metaid.fragmenter.keys import NANODALTONS
+from metaid.fragmenter.model import DescriptorIndex
 from metaid.fragmenter.peaks import MAX_PEAKS, clean, match
 from metaid.fragmenter.score import SCORE_NAMES
 from tests.fragmenter.builders import STRUCTURES, amide, amides, graphs_of, shuffled, spectrum_of
@@ -72,10 +72,10 @@ def test_each_adduct_gives_its_usual_ion(scorer, smiles, adduct, ion):
 
 @pytest.mark.parametrize("adduct", ["[M+H]+", "[M+H-2H2O]+", "[M+Na]+", "[M-H]-", "[2M+HCOO]-"])
 def test_ions_are_distinct_parts_of_the_precursor(model, adduct):
-    vocabulary, graphs = Vocabulary.of(model), graphs_of(*STRUCTURES[1:6])
-    layout, _ = vocabulary.lay_out(graphs, clean(spectrum_of(PARACETAMOL, {}, adduct)).take([0] * len(graphs)))
+    index, graphs = DescriptorIndex.of(model), graphs_of(*STRUCTURES[1:6])
+    layout, _ = index.lay_out(graphs, clean(spectrum_of(PARACETAMOL, {}, adduct)).take([0] * len(graphs)))
     every = np.arange(len(layout.ion_owner))
-    formulas = ion_formulas(layout.cores, layout.ions, vocabulary.common, layout.precursors, every)
+    formulas = ion_formulas(layout.cores, layout.ions, index.common, layout.precursors, every)
     losses = layout.precursors[layout.ion_owner] - formulas
     assert (formulas >= 0).all() and (losses >= 0).all() and losses.any(axis=1).all()
     assert len(np.unique(np.column_stack([layout.ion_owner, formulas]), axis=0)) == len(formulas)
@@ -137,8 +137,3 @@ def test_ions_match_their_nearest_peak(n_peaks):
 
 def test_keys_are_masses():
     np.testing.assert_allclose(NANODALTONS * 1e-9, MASSES, atol=2e-6)
-
-
-def test_an_index_finds_what_a_dictionary_finds():
-    keys = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, 3000)
-    assert KeyIndex(keys[:2000]).find(keys[::-1].copy()).tolist() == [NONE] * 1000 + list(range(2000))[::-1]

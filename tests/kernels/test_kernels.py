@@ -1,18 +1,24 @@
 """Every kernel against its definition, on random trees."""
 
+import shutil
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
+import h5py
 import numpy as np
 import pytest
 
 from metaid.chem.formula import ELEMENTS, H, formula_mass, formula_vector
 from metaid.core.columns import Ragged
-from metaid.kernels import radial
-from metaid.kernels.names import KERNELS, parse_kernels
+from metaid.core.errors import InputError
+from metaid.data import MODEL
 from metaid.kernels.peaks import SIGMA_DA
 from metaid.kernels.profiles import Profiles
+from metaid.kernels.radial import RadialKernel
+from metaid.kernels.registry import KERNELS, parse_kernels
 from metaid.kernels.terms import KernelRows, Landmarks, Mixture
+from metaid.store.kernels import read_model_kernels
 
 LOSSES = [formula_vector(text) for text in ("H2O", "CO", "NH3", "CH2")]
 
@@ -86,8 +92,8 @@ def subtrees(one):
 
 
 def by_definition(name, a, b):
-    if name in radial.POINTS:
-        return (1 + ((radial.POINTS[name](a) - radial.POINTS[name](b)) ** 2).sum() / 4) ** -4
+    if issubclass(KERNELS[name], RadialKernel):
+        return (1 + ((KERNELS[name].points(a) - KERNELS[name].points(b)) ** 2).sum() / 4) ** -4
     if name == "PPK":
         gaps = np.subtract.outer(a.peak_mz[0].astype(float), b.peak_mz[0])
         overlap = sum(np.exp(-((gaps - s) ** 2) / (4 * SIGMA_DA**2)) for s in (0, a.precursor_mz - b.precursor_mz))
@@ -144,3 +150,31 @@ def test_terms_multiply_and_the_mixture_is_centred_and_normalised():
 def test_an_unknown_kernel_is_named():
     with pytest.raises(ValueError, match="'XY' is not a kernel"):
         parse_kernels("NI + XY")
+
+
+def test_landmarks_with_an_unknown_kernel_are_refused():
+    landmarks = Landmarks.of(("NI", "CEC"), random_profiles(0, 5))
+    with pytest.raises(InputError, match="uses the kernel XY, which this release lacks"):
+        KernelRows(replace(landmarks, terms=("NI", "CEC*XY")))
+
+
+def test_a_model_with_an_unknown_kernel_is_named(tmp_path):
+    model = shutil.copyfile(MODEL, tmp_path / "later.h5")
+    with h5py.File(model, "r+") as file:
+        file["landmarks"].attrs["terms"] = file["landmarks"].attrs["terms"].replace("PPK", "XY")
+    with pytest.raises(InputError, match=r"later\.h5 uses the kernel XY, which this release lacks\. Upgrade metaid"):
+        read_model_kernels(model)
+
+
+def test_a_new_kernel_needs_only_a_line_in_the_table(monkeypatch):
+    class SamePolarity:
+        def __init__(self, landmarks, channels):
+            self.positive, self.channel = landmarks.ion > 0, channels["POL"]
+
+        def add_rows(self, queries, out):
+            out[:, self.channel] = (queries.ion > 0)[:, None] == self.positive
+
+    monkeypatch.setitem(KERNELS, "POL", SamePolarity)
+    profiles = random_profiles(0, 12)
+    ni, product = compute(parse_kernels("NI + NI*POL"), profiles, profiles).transpose(1, 0, 2)
+    np.testing.assert_allclose(product, ni * np.equal.outer(profiles.ion > 0, profiles.ion > 0), atol=1e-6)

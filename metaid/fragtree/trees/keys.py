@@ -3,47 +3,54 @@
 import numpy as np
 
 from metaid.chem.formula import MASSES, VALENCES
-from metaid.core.columns import Array
+from metaid.core.columns import BoolArray, FloatArray, IntArray
+from metaid.core.hashing import ABSENT, KeyIndex, find_slot
 from metaid.core.jit import jit
 
 # The width of each element's count, in the order of ELEMENTS. Saved models hold keys, so this never changes.
 _BITS = np.array([7, 8, 6, 7, 4, 4, 6, 4, 4, 3, 4, 2, 2])
 _SHIFTS = np.cumsum(_BITS) - _BITS
 MAX_COUNTS = (1 << _BITS) - 1
-UNITS = 1 << _SHIFTS
-_BORDERS = int(UNITS[1:].sum()) | 1 << int(_BITS.sum())
+UNITS = 1 << _SHIFTS  # the key of one atom of each element
+_BORDERS = int(UNITS[1:].sum()) | 1 << int(_BITS.sum())  # the bit just above each count
 
-_EMPTY = -1
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)  # Fibonacci hashing
+_SLOTS, _KEYS, _VALUES = range(3)  # the rows of a lookup table
 _FIXED_POINT = 1024
 
 
-def can_pack(formulas: Array) -> Array:
+def can_pack(formulas: IntArray) -> BoolArray:
+    """Whether every count of each formula (..., elements) fits in its bits of a key."""
     return ((formulas >= 0) & (formulas <= MAX_COUNTS)).all(axis=-1)
 
 
-def pack(formulas: Array) -> Array:
-    """Keys add and subtract as their formulas do, so a change with negative counts can be packed too."""
+def pack(formulas: IntArray) -> IntArray:
+    """The key of each formula (..., elements).
+
+    Keys add and subtract as their formulas do, so a change with negative counts can be packed too.
+    """
     return formulas @ UNITS
 
 
-def unpack(keys: Array) -> Array:
+def unpack(keys: IntArray) -> IntArray:
+    """The formula of each key: int16 (..., elements)."""
     return ((keys[..., None] >> _SHIFTS) & MAX_COUNTS).astype(np.int16)
 
 
 @jit
 def count_of(key: int, element: int) -> int:
+    """The number of atoms of one element in a packed formula."""
     return (key >> _SHIFTS[element]) & MAX_COUNTS[element]
 
 
 @jit
 def contains(whole: int, part: int) -> bool:
-    """Whether no count of the part exceeds the whole's: their difference then borrows across no border."""
+    """Whether one packed formula is a subformula of another: if so, no count borrows from the next in subtracting."""
     return (whole ^ part ^ (whole - part)) & _BORDERS == 0
 
 
 @jit
 def mass_of(key: int) -> float:
+    """The monoisotopic mass of a packed formula."""
     mass = 0.0
     for element in range(len(MASSES)):
         mass += count_of(key, element) * MASSES[element]
@@ -51,7 +58,8 @@ def mass_of(key: int) -> float:
 
 
 @jit
-def masses_of(keys: Array) -> Array:
+def masses_of(keys: IntArray) -> FloatArray:
+    """The monoisotopic mass of each packed formula."""
     masses = np.empty(len(keys), np.float64)
     for index in range(len(keys)):
         masses[index] = mass_of(keys[index])
@@ -67,31 +75,21 @@ def half_bonds(key: int) -> int:
     return total
 
 
-def build_lookup(keys: Array, values: Array) -> Array:
-    """A hash table of distinct keys for `look_up`: (slots, 2), a key beside its value in fixed point."""
-    table = np.zeros((4 << len(keys).bit_length(), 2), np.int64)
-    table[:, 0] = _EMPTY
-    _insert(table, np.column_stack([keys, np.rint(values * _FIXED_POINT).astype(np.int64)]))
+def build_lookup(keys: IntArray, values: FloatArray) -> IntArray:
+    """A table for `look_up` that maps distinct keys to values, which are rounded to multiples of 1/1024.
+
+    It is a single array, so that compiled code passes it cheaply: its rows are the hash slots, the keys and the values.
+    """
+    slots = KeyIndex(keys).slots
+    table = np.zeros((3, len(slots)), np.int64)
+    table[_SLOTS] = slots
+    table[_KEYS, : len(keys)] = keys
+    table[_VALUES, : len(keys)] = np.rint(values * _FIXED_POINT)
     return table
 
 
 @jit
-def _slot_of(table: Array, key: int) -> int:
-    mask = len(table) - 1
-    slot = (((key ^ key >> 29) * _GOLDEN_RATIO) >> 36) & mask
-    while table[slot, 0] != key and table[slot, 0] != _EMPTY:
-        slot = (slot + 1) & mask
-    return slot
-
-
-@jit
-def _insert(table: Array, entries: Array) -> None:
-    for entry in range(len(entries)):
-        slot = _slot_of(table, entries[entry, 0])
-        table[slot, 0], table[slot, 1] = entries[entry, 0], entries[entry, 1]
-
-
-@jit
-def look_up(table: Array, key: int) -> float:
-    """The key's value, or 0."""
-    return table[_slot_of(table, key), 1] / _FIXED_POINT
+def look_up(table: IntArray, key: int) -> float:
+    """A key's value in a table from `build_lookup`, or 0 if the key is absent."""
+    place = table[_SLOTS, find_slot(table[_SLOTS], table[_KEYS], key, 0)]
+    return 0.0 if place == ABSENT else table[_VALUES, place] / _FIXED_POINT
