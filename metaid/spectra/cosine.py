@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table, ranks_within
+from metaid.core.columns import Array, Ragged, Table
 from metaid.core.jit import jit
 from metaid.spectra.features import Features
 
@@ -35,8 +35,7 @@ class Fragments(Table):
         return cls(features.precursor_mz, features.polarity, mz, weight)
 
     def strongest(self, count: int) -> Self:
-        kept, owners = np.empty(len(self.mz.values), bool), self.mz.owners
-        kept[np.lexsort((-self.weight.values, owners))] = ranks_within(owners) <= count
+        kept = self.weight.is_among_largest(count)
         return type(self)(self.precursor_mz, self.polarity, self.mz.where(kept), _normalised(self.weight.where(kept)))
 
 

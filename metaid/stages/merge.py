@@ -11,10 +11,10 @@ from metaid.core.shard import WHOLE
 from metaid.stages.fingerprint import join_fingerprints
 from metaid.stages.identify import STAGE_FILES, check_results, write_results
 from metaid.stages.index import join_databases
-from metaid.stages.kernel import join_reference_kernels
 from metaid.stages.rank_finish import finish_ranks
 from metaid.stages.train import join_model
 from metaid.store.atomic import refuse_overwrite
+from metaid.store.kernels import join_reference_kernels
 from metaid.store.ownership import claim_folder
 from metaid.store.queries import join_rows
 from metaid.store.shards import order_shards

@@ -56,7 +56,7 @@ def test_training_stages(sharded, trained, monkeypatch):
 
 
 def test_kernel_strips_are_dealt_out(metaid, sharded, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("metaid.stages.kernel.STRIP_ROWS", 8)
+    monkeypatch.setattr("metaid.store.kernels.STRIP_ROWS", 8)
     metaid("kernel", trained / "trees.h5", "-o", tmp_path / "whole.h5")
     assert_same(sharded(3, "kernel", trained / "trees.h5"), tmp_path / "whole.h5")
 
