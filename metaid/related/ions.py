@@ -1,4 +1,11 @@
-"""Ions of one compound settle each other's formula and adduct, and show which features are no compounds at all."""
+"""Ions of one compound settle each other's formula and adduct, and show which features are not compounds themselves.
+
+Each feature is in exactly one state. A state is either one of the feature's own ion hypotheses (a formula and an
+adduct), or an ion that only a link suggests, such as an isotope peak or a dimer of another feature's molecule. A link
+multiplies the probability of its child's state by `1 + odds / prior`, which for a single link adds its odds to the
+prior. The states of each feature are then scaled to add up to one. Links that are more likely real than not join their
+features into groups.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,104 +13,210 @@ from typing import Self
 import numpy as np
 
 from metaid.chem.formula import format_formula
-from metaid.core.columns import Array, Table, best_of_each, pair_numbers, texts
+from metaid.core.columns import FloatArray, IntArray, Table, TextArray, best_of_each, pair_numbers, texts
 from metaid.related.links import ADDUCT, FRAGMENT, KINDS, LABELS, Links
 from metaid.related.odds import find_links
-from metaid.related.run import Run
+from metaid.related.run import IonHypotheses, RunFeatures
 from metaid.related.similar import Edges
 
-_BELIEVED = 0.5
-_MOST_SUPPORT = 200.0  # keeps its exponential finite
-_TABLE_ODDS = 50.0  # for the adduct that a feature table names
+_LEAST_LINK_PROBABILITY = 0.5  # for a link to be reported
+_LEAST_PRIOR = 1e-30  # odds are divided by the prior
+_MOST_SUPPORT = 200.0  # keeps the exponential of a log support finite
+_TABLE_ADDUCT_ODDS = 50.0  # in favour of the adduct that a feature table names
+_MZ_STEPS_PER_DA = 1e5  # suggested ions are the same if their computed m/z round to the same step
 
 
 @dataclass(frozen=True)
 class Roles(Table):
-    """One row for each feature."""
+    """One row for each feature: how it relates to the other ions of its compound. Text is empty if it does not."""
 
-    group: Array  # text: for ions of one compound, the id of the first of them
-    relation: Array  # text, such as "isotope M+1 of 17"
-    formula: Array  # text: the compound's, where the feature is none of its own hypotheses
-    adduct: Array  # text: likewise
-    elsewhere: Array  # float32: the probability of that
+    group: TextArray  # equal for the ions of one compound: the id of the first of them
+    relation: TextArray  # such as "isotope M+1 of 17"
+    formula: TextArray  # the compound's formula, if the feature is an ion that is not among its own hypotheses
+    adduct: TextArray  # the adduct that goes with `formula`
+    elsewhere: FloatArray  # float32: the probability that the feature is none of its own hypotheses
 
     @classmethod
     def none(cls, count: int) -> Self:
+        """The roles of `count` features that are all unrelated."""
         group, relation, formula, adduct = (texts([""] * count) for _ in range(4))
         return cls(group, relation, formula, adduct, np.zeros(count, np.float32))
 
 
-def settle_ions(run: Run) -> tuple[Array, Roles, Edges]:
-    """The log factor by which the other features support each reading; each feature's role; and the believed links."""
-    readings, (links, odds) = run.readings, find_links(run)
-    # A state is a reading, or an ion that only a link suggests.
-    unlisted = np.flatnonzero(links.reading < 0)
-    keys = np.column_stack([links.child, links.label, np.rint(links.mz * 1e5)])[unlisted]
-    _, first, number = np.unique(keys, return_index=True, return_inverse=True, axis=0)
-    state = links.reading.copy()
-    state[unlisted] = len(readings) + number
-    feature = np.r_[readings.feature, links.child[unlisted[first]]]
-    before = np.maximum(np.r_[readings.probability, links.probability[unlisted[first]]], 1e-30)
-    parent_ion = len(LABELS) + np.unique(readings.adduct, return_inverse=True)[1][links.parent]
-    to_child = _gather(state, np.where(links.kind == FRAGMENT, 0, parent_ion), links, odds, before, run)
-    to_parent = _gather_back(links.take(unlisted), odds[unlisted], before)
-    support = (to_child + to_parent).astype(np.float64)  # with no links, these count in whole numbers
+@dataclass(frozen=True)
+class _States(Table):
+    """One row for each state: first the run's hypotheses in their order, and then the ions that only links suggest."""
+
+    feature: IntArray
+    label: TextArray  # the adduct of a hypothesis, or the link's label for a suggested ion
+    prior: FloatArray  # the probability before other features are considered
+
+
+@dataclass(frozen=True)
+class _WeighedLinks(Table):
+    """Links with their odds, and with the feature and the state that each refers to."""
+
+    links: Links
+    odds: FloatArray
+    parent_feature: IntArray  # a row of the features
+    child_state: IntArray  # a row of the states
+
+
+def settle_ions(run: RunFeatures) -> tuple[FloatArray, Roles, Edges]:
+    """Find the features that are ions of one compound.
+
+    Returns the logarithm of the factor by which other features support each hypothesis, the role of each feature, and
+    an edge for each pair of features that is probably one compound.
+    """
+    hypotheses = run.hypotheses
+    links, odds = find_links(run)
+    states, child_state = _list_states(hypotheses, links)
+    weighed = _WeighedLinks(links, odds, hypotheses.feature[links.parent], child_state)
+    suggested = slice(len(hypotheses), None)
+
+    from_parents = _support_from_parents(weighed, states, hypotheses)
+    from_children = _support_from_children(weighed, states)
+    support = (from_parents + from_children).astype(np.float64)  # np.bincount gives integers if there are no links
     if run.table:
-        adducts = np.r_[readings.adduct, LABELS[links.label[unlisted[first]]]]
-        support += np.log(_TABLE_ODDS) * ((adducts == run.table.adduct[feature]) & (adducts != ""))
-    # A suggested ion has no probability but what links give it.
-    after = before * np.exp(np.minimum(support, _MOST_SUPPORT))
-    after[len(readings) :] *= -np.expm1(-to_child[len(readings) :])
-    after /= np.bincount(feature, after)[feature]
-    belief = after[state] * odds / (before[state] + odds)
-    roles, edges = _describe(run, links, state, after, belief)
-    roles.elsewhere[:] = np.bincount(feature[len(readings) :], after[len(readings) :], len(roles))
-    return support[: len(readings)], roles, edges
+        is_named = (states.label == run.table.adduct[states.feature]) & (states.label != "")
+        support += np.log(_TABLE_ADDUCT_ODDS) * is_named
+
+    posterior = states.prior * np.exp(np.minimum(support, _MOST_SUPPORT))
+    # A suggested ion has only the probability that links give it, so the share of its prior is taken off again.
+    posterior[suggested] *= -np.expm1(-from_parents[suggested])
+    posterior /= np.bincount(states.feature, posterior)[states.feature]
+
+    accepted, probability = _accept_links(weighed, states, posterior)
+    roles = _assign_roles(run, accepted, probability)
+    roles.elsewhere[:] = np.bincount(states.feature[suggested], posterior[suggested], len(roles))
+    return support[: len(hypotheses)], roles, _edges(accepted, probability)
 
 
-def _gather(state: Array, ion: Array, links: Links, odds: Array, before: Array, run: Run) -> Array:
-    """Each state's log support from its parents. A feature's readings add up, and one ion picked twice counts once."""
-    keys = np.column_stack([state, ion, run.readings.feature[links.parent]])
-    keys, number = np.unique(keys, return_inverse=True, axis=0)
-    sums = np.bincount(number, odds, len(keys))
-    best = best_of_each(sums, keys[:, 0], keys[:, 1])
-    return np.bincount(keys[best, 0], np.log1p(sums[best] / before[keys[best, 0]]), len(before))
+def _list_states(hypotheses: IonHypotheses, links: Links) -> tuple[_States, IntArray]:
+    """The states of all features, and for each link the row of the state that it gives to its child."""
+    unlisted = links.take(~links.is_listed)
+    keys = np.column_stack([unlisted.child, unlisted.label, np.rint(unlisted.mz * _MZ_STEPS_PER_DA)])
+    _, first_link, ion_number = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    suggested = unlisted.take(first_link)
+    states = _States(
+        feature=np.r_[hypotheses.feature, suggested.child],
+        label=np.r_[hypotheses.adduct, LABELS[suggested.label]],
+        prior=np.maximum(np.r_[hypotheses.probability, suggested.probability], _LEAST_PRIOR),
+    )
+    child_state = links.reading.copy()
+    child_state[~links.is_listed] = len(hypotheses) + ion_number
+    return states, child_state
 
 
-def _gather_back(links: Links, odds: Array, before: Array) -> Array:
-    """Each reading's log support from children that have no such reading of their own: the best of each label."""
-    best = best_of_each(odds, links.parent, links.label)
-    return np.bincount(links.parent[best], np.log1p(odds[best] / before[links.parent[best]]), len(before))
+def _support_from_parents(weighed: _WeighedLinks, states: _States, hypotheses: IonHypotheses) -> FloatArray:
+    """The log support of each state from the links that lead to it.
+
+    Each adduct among the parents is separate evidence. All the parents of an in-source fragment count as one adduct.
+    """
+    links = weighed.links
+    _, adduct_number = np.unique(hypotheses.adduct, return_inverse=True)
+    parent_adduct = np.where(links.kind == FRAGMENT, -1, adduct_number[links.parent])
+
+    # The hypotheses of one parent feature are alternatives, so their odds add up.
+    keys = np.column_stack([weighed.child_state, parent_adduct, weighed.parent_feature])
+    distinct_keys, key_row = np.unique(keys, return_inverse=True, axis=0)
+    odds = np.bincount(key_row, weighed.odds, len(distinct_keys))
+    state, adduct, _ = distinct_keys.T
+
+    # Two parent features with the same adduct are one ion that was picked twice, so only the better one counts.
+    best = best_of_each(odds, state, adduct)
+    return _log_support(states, state[best], odds[best])
 
 
-def _describe(run: Run, links: Links, state: Array, after: Array, belief: Array) -> tuple[Roles, Edges]:
+def _support_from_children(weighed: _WeighedLinks, states: _States) -> FloatArray:
+    """The log support of each state from the links of which it is the parent: the best link of each label.
+
+    A link between two hypotheses is left out, since it is also found in the other direction.
+    """
+    unlisted = weighed.take(~weighed.links.is_listed)
+    best = best_of_each(unlisted.odds, unlisted.links.parent, unlisted.links.label)
+    return _log_support(states, unlisted.links.parent[best], unlisted.odds[best])
+
+
+def _log_support(states: _States, rows: IntArray, odds: FloatArray) -> FloatArray:
+    """For each state, the logarithm of the product of `1 + odds / prior` over its entries in `rows`."""
+    return np.bincount(rows, np.log1p(odds / states.prior[rows]), len(states))
+
+
+def _accept_links(weighed: _WeighedLinks, states: _States, posterior: FloatArray) -> tuple[_WeighedLinks, FloatArray]:
+    """One link for each probable relation, and the probability of that relation.
+
+    A relation is a parent feature, a child and a label. It has a link for each formula that explains it.
+    """
+    links, state, odds = weighed.links, weighed.child_state, weighed.odds
+    parent_posterior = posterior[links.parent]
+
+    # A link is real if its child is in that state, and is so because of the link rather than by its prior.
+    link_probability = posterior[state] * odds / (states.prior[state] + odds)
+    # The parent must be probable too, though not in every atom: its other formulas may lead to the same state.
+    same_ends = _number_combinations(weighed.parent_feature, state)
+    link_probability = np.minimum(link_probability, np.bincount(same_ends, parent_posterior)[same_ends])
+
+    # The states of a child are alternatives, so a relation's probability is the sum of the best link to each.
+    relation = _number_combinations(weighed.parent_feature, links.child, links.label)
+    best_to_state = best_of_each(link_probability, relation, state)
+    totals = np.bincount(relation[best_to_state], link_probability[best_to_state])
+    relation_probability = np.minimum(totals[relation], 1)
+
+    best = best_of_each(parent_posterior * link_probability, relation)
+    accepted = best[relation_probability[best] >= _LEAST_LINK_PROBABILITY]
+    return weighed.take(accepted), relation_probability[accepted]
+
+
+def _number_combinations(*columns: IntArray) -> IntArray:
+    """A number for each row, which is equal for rows that agree in all the columns."""
+    return np.unique(np.column_stack(columns), return_inverse=True, axis=0)[1]
+
+
+def _assign_roles(run: RunFeatures, accepted: _WeighedLinks, probability: FloatArray) -> Roles:
+    """Group the linked features, and describe each child by its most probable link. `elsewhere` is left at zero."""
+    hypotheses = run.hypotheses
+    roles = Roles.none(len(run.feature_id))
+    roles.group[:] = _group_ids(run.feature_id, accepted.parent_feature, accepted.links.child)
+    links = accepted.links.take(best_of_each(probability, accepted.links.child))
+    rows = zip(links.parent, links.child, links.kind, LABELS[links.label], links.is_listed, strict=True)
+    for parent, child, kind, label, is_listed in rows:
+        roles.relation[child] = _describe_relation(kind, label, run.feature_id[hypotheses.feature[parent]])
+        if not is_listed and kind != FRAGMENT:
+            roles.formula[child] = format_formula(hypotheses.formula[parent])
+            roles.adduct[child] = label if kind == ADDUCT else hypotheses.adduct[parent]
+    return roles
+
+
+def _group_ids(feature_id: TextArray, first: IntArray, second: IntArray) -> TextArray:
+    """For each feature, the id of the first feature that pairs connect it to; empty for a feature that is alone."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    readings, count = run.readings, len(run.rt_s)
-    first = readings.feature[links.parent]
-    # The parent must be believed too, though not in every atom: its other formulas may give the same link.
-    pair = np.unique(np.column_stack([first, state]), return_inverse=True, axis=0)[1]
-    belief = np.minimum(belief, np.bincount(pair, after[links.parent])[pair])
-    pair = np.unique(np.column_stack([first, links.child, links.label]), return_inverse=True, axis=0)[1]
-    distinct = best_of_each(belief, pair, state)
-    total = np.minimum(np.bincount(pair[distinct], belief[distinct])[pair], 1)
-    kept = best_of_each(after[links.parent] * belief, pair)
-    kept = kept[total[kept] >= _BELIEVED]
-    roles = Roles.none(count)
-    component = connected_components(coo_array((kept + 1, (first[kept], links.child[kept])), (count, count)), False)[1]
-    _, leader, sizes = np.unique(component, return_index=True, return_counts=True)
-    roles.group[sizes[component] > 1] = run.feature_id[leader[component]][sizes[component] > 1]
-    for link in kept[best_of_each(total[kept], links.child[kept])].tolist():
-        child, parent, kind, label = links.child[link], links.parent[link], links.kind[link], LABELS[links.label[link]]
-        name = run.feature_id[first[link]]
-        if kind == ADDUCT:
-            roles.relation[child] = f"same compound as {name}"
-        else:
-            roles.relation[child] = " ".join([KINDS[kind], *label.split()[:1], "of", name])
-        if links.reading[link] < 0 and kind != FRAGMENT:
-            roles.formula[child] = format_formula(readings.formula[parent])
-            roles.adduct[child] = label if kind == ADDUCT else readings.adduct[parent]
-    kept = kept[best_of_each(total[kept], pair_numbers(first, links.child)[kept])]
-    kinds, strength = texts(KINDS)[links.kind[kept]], total[kept].astype(np.float32)
-    return roles, Edges(first[kept], links.child[kept], kinds, LABELS[links.label[kept]], strength)
+    count = len(feature_id)
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    _, component = connected_components(graph, directed=False)
+    _, first_member, sizes = np.unique(component, return_index=True, return_counts=True)
+    return np.where(sizes[component] > 1, feature_id[first_member[component]], "")
+
+
+def _describe_relation(kind: int, label: str, parent_id: str) -> str:
+    if kind == ADDUCT:
+        return f"same compound as {parent_id}"
+    if kind == FRAGMENT:
+        return f"{KINDS[kind]} of {parent_id}"
+    peak = label.split()[0]  # "M+2" without the elements that cause it
+    return f"{KINDS[kind]} {peak} of {parent_id}"
+
+
+def _edges(accepted: _WeighedLinks, probability: FloatArray) -> Edges:
+    """One edge for each pair of linked features, from its most probable link in either direction."""
+    best = best_of_each(probability, pair_numbers(accepted.parent_feature, accepted.links.child))
+    links = accepted.links.take(best)
+    return Edges(
+        first=accepted.parent_feature[best],
+        second=links.child,
+        kind=texts(KINDS)[links.kind],
+        label=LABELS[links.label],
+        strength=probability[best].astype(np.float32),
+    )

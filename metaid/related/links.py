@@ -1,4 +1,9 @@
-"""Pairs of features whose masses would fit two ions of one compound."""
+"""Links: pairs of features whose masses fit two ions of one compound.
+
+An ion hypothesis is a molecular formula and an adduct of one feature. It predicts the other ions of that molecule:
+other adducts, isotope peaks and in-source fragments. A link joins the hypothesis (its parent) to a feature that has the
+m/z of one of these ions (its child). Many links are coincidences, and `odds` estimates which.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -7,153 +12,304 @@ import numpy as np
 
 from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import BR, CL, NA, C, H, K, S, formula_mass
-from metaid.core.columns import Array, Table, best_of_each, pairs_within, texts
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Table, best_of_each, pairs_within, texts
 from metaid.fragtree.search.settings import ADDUCT_SHARES, CATION
-from metaid.related.run import Run
-from metaid.spectra.cosine import TOLERANCE_DA, cosines
+from metaid.fragtree.trees.accuracy import ppm_to_da
+from metaid.related.run import RunFeatures
+from metaid.spectra.cosine import TOLERANCE_DA, Fragments, cosines
 
+# The kind of a link says what the child is to the parent.
 KINDS = ("adduct", "isotope", "in-source fragment")
 ADDUCT, ISOTOPE, FRAGMENT = range(len(KINDS))
-# Ions that the search does not try, and their odds against [M+H]+ or [M-H]- of a molecule with the same ion formula.
-_RARER_ADDUCTS = {
-    **{"[M+H-NH3]+": 0.1, "[M+H-2H2O]+": 0.03, "[M+2Na-H]+": 0.02, "[M+H+CH3CN]+": 0.01},
-    **{"[2M+H]+": 0.05, "[2M+Na]+": 0.05, "[2M+NH4]+": 0.01, "[2M+K]+": 0.005},
-    **{"[M-H-H2O]-": 0.01, "[M+Na-2H]-": 0.02, "[2M-H]-": 0.05, "[2M+HCOO]-": 0.01, "[2M+Na-2H]-": 0.01},
+
+# Adducts that the formula search does not try. Each has its odds against [M+H]+ or [M-H]- with the same ion formula.
+_RARE_ADDUCT_ODDS = {
+    "[M+H-NH3]+": 0.1,
+    "[M+H-2H2O]+": 0.03,
+    "[M+2Na-H]+": 0.02,
+    "[M+H+CH3CN]+": 0.01,
+    "[2M+H]+": 0.05,
+    "[2M+Na]+": 0.05,
+    "[2M+NH4]+": 0.01,
+    "[2M+K]+": 0.005,
+    "[M-H-H2O]-": 0.01,
+    "[M+Na-2H]-": 0.02,
+    "[2M-H]-": 0.05,
+    "[2M+HCOO]-": 0.01,
+    "[2M+Na-2H]-": 0.01,
 }
-ADDUCTS = {adduct.name: share for adduct, share in ADDUCT_SHARES.items() if adduct != CATION} | _RARER_ADDUCTS
-# The shift of an isotope peak, and the elements of which a molecule needs one for it to be strong.
-_ISOTOPES = {"M+1": (1.003355, ()), "M+2": (2.00671, ()), "M+2 (Cl, Br or S)": (1.9969, (CL, BR, S))}
+ADDUCTS = (*(adduct.name for adduct in ADDUCT_SHARES if adduct != CATION), *_RARE_ADDUCT_ODDS)
+# Each isotope peak has its shift in Da, and the elements of which a molecule needs one for the peak to be strong.
+_ISOTOPES = {"M+1": (1.003355, (C,)), "M+2": (2.00671, (C,)), "M+2 (Cl, Br or S)": (1.9969, (CL, BR, S))}
+
+# The label of a link names the child's ion. All in-source fragments share the last label, which is empty.
 LABELS = texts([*ADDUCTS, *_ISOTOPES, ""])
+_FRAGMENT_LABEL = len(LABELS) - 1
+_KIND_OF_LABEL = np.repeat([ADDUCT, ISOTOPE, FRAGMENT], [len(ADDUCTS), len(_ISOTOPES), 1])
 
-_TOLERANCE_PPM, _LEAST_TOLERANCE_DA = 10.0, 0.002  # of a measured m/z from the computed one
-_LEAST_FOR_FRAGMENTS = 0.02  # the probability of a reading whose fragments are looked for
-_UNLISTED = 1e-3  # the probability of an ion formula that a feature's hypotheses lack
-_SHARED_COSINE, _IF_UNSHARED = 0.3, 0.02  # but for salts, ions of one compound and polarity break alike
-_COMMON = 0.002  # an ion that a larger share of all spectra holds says less about any one of them
-_SAME_ION_DA = 1e-5
+# The family of a link groups links that are about equally likely by chance: unrelated compounds often differ by water,
+# but never by sodium. A link between two adducts belongs to the earlier of their two families.
+FAMILIES = range(6)
+_OPPOSITE_POLARITY, _SALT, _CLUSTER, _LOSS, _ISOTOPE_FAMILY, _FRAGMENT_FAMILY = FAMILIES
 
-# Unrelated compounds often differ by water but never by sodium, so links are judged by family.
-_POLARITIES, _SALT, _CLUSTER, _LOSS, _OF_ISOTOPE, _OF_FRAGMENT = FAMILIES = range(6)
-MOST_APART_S = 60.0
+MOST_APART_S = 60.0  # features that elute further apart are not linked
+_TOLERANCE_PPM = 10.0  # between a measured m/z and a computed one
+_SAME_ION_DA = 1e-5  # two computed m/z that are closer than this have the same ion formula
+_OTHER_ION_DA = 0.5  # a child's m/z differs from its parent's by more than this
+_MZ_SPAN = 1e4  # more than any m/z
+_FRAGMENT_DECIMALS = 4  # computed fragments are the same ion if their m/z agree to so many decimals
+
+_LEAST_FOR_FRAGMENTS = 0.02  # the probability that a hypothesis needs for its fragments to be looked for
+_UNLISTED_PROBABILITY = 1e-3  # of an ion formula that none of a feature's hypotheses has
+_COMMON_SHARE = 0.002  # a fragment that is in this share of the run's spectra counts half
+_LEAST_COSINE = 0.3  # ions of one compound and polarity fragment at least so similarly, unless one is a salt
+_DISSIMILAR_FACTOR = 0.02  # on the probability of a link whose two spectra should be similar and are not
 
 
 @dataclass(frozen=True)
 class Links(Table):
-    """A reading of one feature, and the other ion of its molecule that another feature could be."""
+    """One row for each link: a hypothesis of one feature, and another feature that could be an ion of its molecule."""
 
-    parent: Array  # a row of the readings
-    child: Array  # a row of the features
-    label: Array  # a row of LABELS
-    mz: Array  # computed, of the child's ion
-    family: Array
-    reading: Array  # the child's own reading as that ion, or -1
-    probability: Array  # of that reading, or what stands in for it
+    parent: IntArray  # a row of the hypotheses
+    child: IntArray  # a row of the features
+    label: IntArray  # a row of LABELS
+    mz: FloatArray  # computed for the child's ion
+    family: IntArray  # one of FAMILIES
+    reading: IntArray  # the row of the child's own hypothesis that is this very ion, or -1
+    probability: FloatArray  # that the child is this ion, from its spectrum and mass; its time is not yet considered
 
     @property
-    def kind(self) -> Array:
-        return (self.label >= len(ADDUCTS)).astype(np.int64) + (self.label == len(LABELS) - 1)
+    def kind(self) -> IntArray:
+        """ADDUCT, ISOTOPE or FRAGMENT."""
+        return _KIND_OF_LABEL[self.label]
+
+    @property
+    def is_listed(self) -> BoolArray:
+        """Whether the child has the linked ion among its own hypotheses."""
+        return self.reading >= 0
+
+
+@dataclass(frozen=True)
+class _ExpectedIons(Table):
+    """One row for each ion that a hypothesis predicts, whether or not the run has a feature there."""
+
+    parent: IntArray  # a row of the hypotheses
+    label: IntArray  # a row of LABELS
+    mz: FloatArray
+    polarity: IntArray
+
+
+@dataclass(frozen=True)
+class _AdductTable(Table):
+    """The properties of some adducts, as columns."""
+
+    multiplier: IntArray  # the number of molecules in the ion
+    shift_da: FloatArray
+    polarity: IntArray
+    change: IntArray  # (adducts, elements): the atoms that are added, or lost if negative
+    family: IntArray  # one of FAMILIES
+    label: IntArray  # a row of LABELS, or -1
+
+    def mz(self, mass: FloatArray) -> FloatArray:
+        """The m/z of each adduct, given the mass of its molecule."""
+        return self.multiplier * mass + self.shift_da
 
 
 @cache
-def _family_of(name: str) -> int:
-    """A link between two adducts is of the lower family of the two. A plain ion does not count."""
+def _tabulate_adducts(names: tuple[str, ...]) -> _AdductTable:
+    adducts = [parse_adduct(name) for name in names]
+    return _AdductTable(
+        multiplier=np.array([adduct.multiplier for adduct in adducts], int),
+        shift_da=np.array([adduct.shift_da for adduct in adducts], float),
+        polarity=np.array([adduct.polarity for adduct in adducts], int),
+        change=np.array([adduct.vector for adduct in adducts]),
+        family=np.array([_adduct_family(name) for name in names], int),
+        label=np.array([ADDUCTS.index(name) if name in ADDUCTS else -1 for name in names], int),
+    )
+
+
+def _adduct_family(name: str) -> int:
+    """The family of an adduct. [M+H]+ and [M-H]- get the last one, so the other adduct of their link decides."""
     adduct = parse_adduct(name)
-    change = adduct.vector.copy()
-    change[H] -= adduct.polarity
-    if change[[NA, K, CL]].any():
+    beyond_proton = adduct.vector.copy()
+    beyond_proton[H] -= adduct.polarity
+    if beyond_proton[[NA, K, CL]].any():
         return _SALT
-    return _CLUSTER if adduct.multiplier > 1 or (change > 0).any() else _LOSS
+    if adduct.multiplier > 1 or (beyond_proton > 0).any():
+        return _CLUSTER
+    return _LOSS
 
 
-@cache
-def _adduct_table() -> tuple[Array, Array, Array, Array]:
-    """Multipliers, mass shifts, polarities and changes of formula."""
-    rows = [(a.multiplier, a.shift_da, a.polarity, a.vector) for a in map(parse_adduct, ADDUCTS)]
-    multiplier, shift_da, polarity, change = map(np.array, zip(*rows, strict=True))
-    return multiplier, shift_da, polarity, change
+class LinkFinder:
+    """An index of a run's features by m/z, which finds the links of any of the run's hypotheses."""
 
+    def __init__(self, run: RunFeatures) -> None:
+        self._run = run
+        hypotheses = run.hypotheses
 
-class Finder:
-    def __init__(self, run: Run) -> None:
-        readings, timed = run.readings, np.flatnonzero(np.isfinite(run.rt_s))
-        self._run, self._mass = run, formula_mass(readings.formula)
-        names, number = np.unique(readings.adduct, return_inverse=True)
-        adducts = np.array([(a.multiplier, a.shift_da) for a in map(parse_adduct, names)]).reshape(-1, 2)[number]
-        self._mz = adducts[:, 0] * self._mass + adducts[:, 1]
-        self._label = np.array([list(ADDUCTS).index(name) if name in ADDUCTS else -1 for name in names], int)[number]
-        self._family = np.array([_family_of(name) for name in names], int)[number]
-        fragments = readings.fragment_mz
-        self._fragments, number = np.unique(fragments.values.round(4), return_inverse=True)
-        holders = np.bincount(number, readings.probability[fragments.owners])
-        self._holders = np.maximum(holders - 1, 0) / max(len(timed), 1 / _COMMON)
-        places = self._place(timed, run.spectra.polarity[timed], run.spectra.precursor_mz[timed])
-        self._features, self._places = timed[np.argsort(places, kind="stable")], np.sort(places)
+        # These four have one row for each hypothesis.
+        names, name_row = np.unique(hypotheses.adduct, return_inverse=True)
+        self._adduct = _tabulate_adducts(tuple(names)).take(name_row)
+        self._mass = formula_mass(hypotheses.formula)
+        self._mz = self._adduct.mz(self._mass)
+        self._polarity = run.spectra.polarity[hypotheses.feature]
 
-    def _place(self, features: Array, polarity: Array, mz: Array) -> Array:
-        """Keeps methods and polarities apart on one axis."""
-        return (2 * self._run.method[features] + (polarity > 0)) * 1e4 + mz
+        # The features that have a retention time, in the order of their search keys.
+        timed = np.flatnonzero(np.isfinite(run.rt_s))
+        keys = _search_keys(run.method[timed], run.spectra.polarity[timed], run.spectra.precursor_mz[timed])
+        order = np.argsort(keys, kind="stable")
+        self._features, self._keys = timed[order], keys[order]
 
-    def find(self, parents: Array) -> Links:
-        run, (parent, label, mz, polarity) = self._run, self._expect(parents)
-        first = run.readings.feature[parent]
-        place, window = self._place(first, polarity, mz), np.maximum(mz * _TOLERANCE_PPM * 1e-6, _LEAST_TOLERANCE_DA)
-        rows, found = pairs_within(self._places, place - window, place + window)
+        # The distinct fragments, and for each the share of the run's spectra that hold it, apart from the parent's.
+        fragments = hypotheses.fragment_mz
+        self._fragment_mz, fragment_row = np.unique(fragments.values.round(_FRAGMENT_DECIMALS), return_inverse=True)
+        spectrum_counts = np.bincount(fragment_row, hypotheses.probability[fragments.owners])
+        self._fragment_share = np.maximum(spectrum_counts - 1, 0) / max(len(timed), 1 / _COMMON_SHARE)
+
+    def find(self, parents: IntArray) -> Links:
+        """All the links of the hypotheses in rows `parents`."""
+        expected = [self._other_adducts(parents), self._isotope_peaks(parents), self._in_source_fragments(parents)]
+        ions, child = self._match_features(_ExpectedIons.concatenate(expected))
+        error_da = self._run.spectra.precursor_mz[child] - ions.mz
+        # A Gaussian whose standard deviation is half the tolerance, and whose peak is 1.
+        mass_fit = np.exp(-2 * (error_da / ppm_to_da(_TOLERANCE_PPM, ions.mz)) ** 2)
+        own_hypothesis, probability = self._assess_children(ions, child, mass_fit)
+        links = Links(ions.parent, child, ions.label, ions.mz, self._families(ions), own_hypothesis, probability)
+        return self._penalise_dissimilar(links)
+
+    def _other_adducts(self, parents: IntArray) -> _ExpectedIons:
+        """Each of ADDUCTS that a parent's molecule has the atoms to form. A permanent cation forms none."""
+        hypotheses = self._run.hypotheses
+        adducts = _tabulate_adducts(ADDUCTS)
+        has_atoms = (hypotheses.formula[parents][:, None] + adducts.change >= 0).all(axis=2)
+        is_neutral = hypotheses.adduct[parents] != CATION.name
+        rows, label = np.nonzero(has_atoms & is_neutral[:, None])
+        parent, formed = parents[rows], adducts.take(label)
+        return _ExpectedIons(parent, label, formed.mz(self._mass[parent]), formed.polarity)
+
+    def _isotope_peaks(self, parents: IntArray) -> _ExpectedIons:
+        """The strong isotope peaks of each parent's ion."""
+        formulas = self._run.hypotheses.formula[parents]
+        parts = []
+        for label, (shift_da, elements) in enumerate(_ISOTOPES.values(), start=len(ADDUCTS)):
+            parent = parents[formulas[:, elements].any(axis=1)]
+            labels = np.full(len(parent), label)
+            parts.append(_ExpectedIons(parent, labels, self._mz[parent] + shift_da, self._polarity[parent]))
+        return _ExpectedIons.concatenate(parts)
+
+    def _in_source_fragments(self, parents: IntArray) -> _ExpectedIons:
+        """The strong fragments in the trees of the more probable parents."""
+        hypotheses = self._run.hypotheses
+        probable = parents[hypotheses.probability[parents] >= _LEAST_FOR_FRAGMENTS]
+        fragments = hypotheses.fragment_mz.take(probable)
+        parent = probable[fragments.owners]
+        return _ExpectedIons(parent, np.full(len(parent), _FRAGMENT_LABEL), fragments.values, self._polarity[parent])
+
+    def _match_features(self, ions: _ExpectedIons) -> tuple[_ExpectedIons, IntArray]:
+        """Pair expected ions with the features that have their m/z. Returns each pair's ion and its feature."""
+        run = self._run
+        parent_feature = run.hypotheses.feature[ions.parent]
+        keys = _search_keys(run.method[parent_feature], ions.polarity, ions.mz)
+        tolerance_da = ppm_to_da(_TOLERANCE_PPM, ions.mz)
+        rows, found = pairs_within(self._keys, keys - tolerance_da, keys + tolerance_da)
         child = self._features[found]
-        is_other_ion = np.abs(mz - self._mz[parent]) > 0.5
-        kept = is_other_ion[rows] & (np.abs(run.rt_s[child] - run.rt_s[first[rows]]) <= MOST_APART_S)
+
+        is_other_ion = np.abs(ions.mz - self._mz[ions.parent]) > _OTHER_ION_DA
+        is_near_in_time = np.abs(run.rt_s[child] - run.rt_s[parent_feature[rows]]) <= MOST_APART_S
+        kept = is_other_ion[rows] & is_near_in_time
         rows, child = rows[kept], child[kept]
-        once = best_of_each(-label[rows], parent[rows], child)  # a loss of water is an adduct rather than a fragment
-        rows, child = rows[once], child[once]
-        closeness = np.exp(-2 * ((run.spectra.precursor_mz[child] - mz[rows]) / window[rows]) ** 2)
-        of_label = np.array([*map(_family_of, ADDUCTS), *[_OF_ISOTOPE] * len(_ISOTOPES), _OF_FRAGMENT])[label[rows]]
-        family = np.where(of_label < _OF_ISOTOPE, np.minimum(of_label, self._family[parent[rows]]), of_label)
-        family[polarity[rows] != run.spectra.polarity[first[rows]]] = _POLARITIES
-        return self._weigh(Links(parent[rows], child, label[rows], mz[rows], family, np.full(len(rows), -1), closeness))
 
-    def _expect(self, parents: Array) -> tuple[Array, Array, Array, Array]:
-        """The other ions of these readings: their parents, labels, m/z and polarities."""
-        readings, (multiplier, shift_da, sign, change) = self._run.readings, _adduct_table()
-        formulas, polarity = readings.formula[parents], self._run.spectra.polarity[readings.feature[parents]]
-        fits = (formulas[:, None] + change >= 0).all(axis=2) & (readings.adduct[parents] != CATION.name)[:, None]
-        rows, labels = np.nonzero(fits)
-        parts = [(rows, labels, multiplier[labels] * self._mass[parents[rows]] + shift_da[labels], sign[labels])]
-        for label, (shift, elements) in enumerate(_ISOTOPES.values(), len(ADDUCTS)):
-            rows = np.flatnonzero(formulas[:, elements or (C,)].any(axis=1))
-            parts.append((rows, np.full(len(rows), label), self._mz[parents[rows]] + shift, polarity[rows]))
-        fragments = readings.fragment_mz.take(parents)
-        fragments = fragments.where((readings.probability[parents] >= _LEAST_FOR_FRAGMENTS)[fragments.owners])
-        rows = fragments.owners
-        parts.append((rows, np.full(len(rows), len(LABELS) - 1), fragments.values, polarity[rows]))
-        rows, labels, mz, signs = map(np.concatenate, zip(*parts, strict=True))
-        return parents[rows], labels, mz, signs
+        # A parent and a child keep only their earliest label, so a loss of water is an adduct rather than a fragment.
+        earliest = best_of_each(-ions.label[rows], ions.parent[rows], child)
+        return ions.take(rows[earliest]), child[earliest]
 
-    def _weigh(self, links: Links) -> Links:
-        """Find the children's own readings. `links.probability` comes as how close the masses are."""
-        readings = self._run.readings
-        rows, own = pairs_within(readings.feature, links.child, links.child)
-        same_ion = np.abs(self._mz[own] - links.mz[rows]) < _SAME_ION_DA
-        rows, own = rows[same_ion], own[same_ion]
-        of_ion = np.bincount(rows, readings.probability[own], len(links)) + _UNLISTED * links.probability
-        odds = np.r_[[_RARER_ADDUCTS.get(name, 0.0) for name in ADDUCTS], np.ones(len(_ISOTOPES) + 1)][links.label]
-        probability = np.where(odds > 0, odds * of_ion, _UNLISTED * links.probability * np.minimum(of_ion, 1) ** 0.5)
-        probability[links.kind == ISOTOPE] = links.probability[links.kind == ISOTOPE]
-        broken = links.kind == FRAGMENT
-        probability[broken] /= 1 + self._holders[self._fragments.searchsorted(links.mz[broken].round(4))] / _COMMON
-        listed = (self._label[own] == links.label[rows]) & (links.kind[rows] == ADDUCT)
-        links.reading[rows[listed]], probability[rows[listed]] = own[listed], readings.probability[own[listed]]
-        alike = np.flatnonzero(links.family > _SALT)
-        unalike = self._break_unalike(readings.feature[links.parent[alike]], links.take(alike))
-        probability[alike[unalike]] *= _IF_UNSHARED
+    def _families(self, ions: _ExpectedIons) -> IntArray:
+        """The family of the link between each ion and its parent."""
+        kind = _KIND_OF_LABEL[ions.label]
+        family = np.where(kind == ISOTOPE, _ISOTOPE_FAMILY, _FRAGMENT_FAMILY)
+        is_adduct = kind == ADDUCT
+        child_family = _tabulate_adducts(ADDUCTS).family[ions.label[is_adduct]]
+        family[is_adduct] = np.minimum(child_family, self._adduct.family[ions.parent[is_adduct]])
+        family[ions.polarity != self._polarity[ions.parent]] = _OPPOSITE_POLARITY
+        return family
+
+    def _assess_children(
+        self, ions: _ExpectedIons, child: IntArray, mass_fit: FloatArray
+    ) -> tuple[IntArray, FloatArray]:
+        """For each ion and its child: the child's own hypothesis of that ion or -1, and the probability of the ion."""
+        hypotheses = self._run.hypotheses
+        # Pair each link with those of its child's hypotheses that have the expected ion formula, under any adduct.
+        link, own = pairs_within(hypotheses.feature, child, child)
+        same_formula = np.abs(self._mz[own] - ions.mz[link]) < _SAME_ION_DA
+        link, own = link[same_formula], own[same_formula]
+        listed_probability = np.bincount(link, hypotheses.probability[own], len(ions))
+        probability = self._estimate_probability(ions, listed_probability, mass_fit)
+
+        # If such a hypothesis has the expected adduct too, its own probability replaces the estimate.
+        same_adduct = self._adduct.label[own] == ions.label[link]
+        link, own = link[same_adduct], own[same_adduct]
+        probability[link] = hypotheses.probability[own]
+        own_hypothesis = np.full(len(ions), -1)
+        own_hypothesis[link] = own
+        return own_hypothesis, probability
+
+    def _estimate_probability(
+        self, ions: _ExpectedIons, listed_probability: FloatArray, mass_fit: FloatArray
+    ) -> FloatArray:
+        """The probability that a child is an ion that is not among its hypotheses.
+
+        `listed_probability` is the total of the child's hypotheses that have the same ion formula.
+        """
+        kind = _KIND_OF_LABEL[ions.label]
+        unlisted_probability = _UNLISTED_PROBABILITY * mass_fit
+        formula_probability = listed_probability + unlisted_probability
+
+        # A usual adduct is improbable here, since the formula search tried it and did not keep it.
+        probability = unlisted_probability * np.minimum(formula_probability, 1) ** 0.5
+
+        rare_odds = np.array([_RARE_ADDUCT_ODDS.get(name, 0.0) for name in LABELS])[ions.label]
+        is_rare = rare_odds > 0
+        probability[is_rare] = rare_odds[is_rare] * formula_probability[is_rare]
+
+        # No hypothesis describes an isotope peak, so only its mass counts.
+        is_isotope = kind == ISOTOPE
+        probability[is_isotope] = mass_fit[is_isotope]
+
+        # A fragment that many spectra hold says less about any one of them.
+        is_fragment = kind == FRAGMENT
+        fragment_row = self._fragment_mz.searchsorted(ions.mz[is_fragment].round(_FRAGMENT_DECIMALS))
+        commonness = self._fragment_share[fragment_row] / _COMMON_SHARE
+        probability[is_fragment] = formula_probability[is_fragment] / (1 + commonness)
+        return probability
+
+    def _penalise_dissimilar(self, links: Links) -> Links:
+        """Lower the probability of each link whose two ions should fragment similarly, but do not."""
+        rows = np.flatnonzero(~np.isin(links.family, (_OPPOSITE_POLARITY, _SALT)))
+        features = np.column_stack([self._run.hypotheses.feature[links.parent[rows]], links.child[rows]])
+        pairs, pair_row = np.unique(features, return_inverse=True, axis=0)
+        is_dissimilar, yields_lighter = _compare_spectra(self._run.spectra, pairs)
+        # A cluster may just fall apart into the other adduct, and then share no fragment with it.
+        is_excused = yields_lighter[pair_row] & (links.kind[rows] == ADDUCT)
+        probability = links.probability.copy()
+        probability[rows[is_dissimilar[pair_row] & ~is_excused]] *= _DISSIMILAR_FACTOR
         return replace(links, probability=probability)
 
-    def _break_unalike(self, first: Array, links: Links) -> Array:
-        """Whether both have fragments, and share few. A cluster may instead just fall apart into the other ion."""
-        spectra = self._run.spectra
-        pairs, number = np.unique(np.column_stack([first, links.child]), return_inverse=True, axis=0)
-        lighter, heavier = np.take_along_axis(pairs, spectra.precursor_mz[pairs].argsort(axis=1), 1).T.copy()
-        peaks = spectra.mz.take(heavier)
-        is_lighter = np.abs(peaks.values - spectra.precursor_mz[lighter][peaks.owners]) <= TOLERANCE_DA
-        holds = peaks.where(is_lighter).lengths > 0
-        unalike = cosines(spectra, lighter, spectra, heavier, modified=True)[0] < _SHARED_COSINE
-        unalike &= (spectra.mz.lengths[pairs] > 0).all(axis=1)
-        return unalike[number] & ~(holds[number] & (links.kind == ADDUCT))
+
+def _search_keys(method: IntArray, polarity: IntArray, mz: FloatArray) -> FloatArray:
+    """The m/z, shifted so that each method and polarity has a range of its own. One sorted array then holds all."""
+    return (2 * method + (polarity > 0)) * _MZ_SPAN + mz
+
+
+def _compare_spectra(spectra: Fragments, pairs: IntArray) -> tuple[BoolArray, BoolArray]:
+    """Two tests of each pair of features (pairs, 2).
+
+    The first is whether both spectra have fragments, and share few. The second is whether the spectrum of the heavier
+    ion has the lighter ion among its fragments.
+    """
+    by_mass = spectra.precursor_mz[pairs].argsort(axis=1)
+    lighter, heavier = np.take_along_axis(pairs, by_mass, axis=1).T.copy()
+    cosine, _ = cosines(spectra, lighter, spectra, heavier, modified=True)
+    both_have_fragments = (spectra.mz.lengths[pairs] > 0).all(axis=1)
+    peaks = spectra.mz.take(heavier)
+    is_lighter_ion = np.abs(peaks.values - spectra.precursor_mz[lighter][peaks.owners]) <= TOLERANCE_DA
+    return (cosine < _LEAST_COSINE) & both_have_fragments, peaks.where(is_lighter_ion).lengths > 0

@@ -1,67 +1,129 @@
-"""How far a run bears out its links: how many more of them elute together than chance would give."""
+"""The odds that each link is real, learned from how many more linked features elute together than chance would give.
+
+    odds = fit * strength
+
+The fit of a link says how probable its two ions are by their own spectra and masses. The strength is shared by all the
+links of one family and one band of difference in retention time. Links in the last band are too far apart to be one
+compound, so they measure how much fit arises by chance. A strength is the number of real links in a nearer band,
+divided by the fit that chance alone would put there.
+"""
 
 import numpy as np
 
-from metaid.core.columns import Array, blocks, pair_numbers
-from metaid.related.links import FAMILIES, MOST_APART_S, Finder, Links
-from metaid.related.run import Run
+from metaid.core.columns import FloatArray, IntArray, blocks, pair_numbers
+from metaid.related.links import FAMILIES, MOST_APART_S, LinkFinder, Links
+from metaid.related.run import RunFeatures
 
-# Links are judged by how far apart they elute. Those in the last band are there by chance, which gives its rate.
-_BANDS_S = np.array([1.0, 2.5, 6.0, 15.0, MOST_APART_S])
-# Where a run cannot tell: the factor on a fit, by family and band; and the mean fit of any two features, by family.
-_USUAL_STRENGTH = np.outer([30.0, 100.0, 50.0, 15.0, 10.0, 20.0], [1.0, 0.5, 0.15, 0.01])
-_USUAL_CHANCE, _ITS_PAIRS = np.array([3e-4, 1e-4, 3e-4, 3e-4, 1e-4, 2e-4]), 2000
-_CROWD_S = 15.0  # where many features elute, as in the void volume, each is less likely to be a given one's partner
-_TEMPER = 0.7  # a compound's improbability counts once, however many ions it forms
-_LEAST_PROBABILITY = 1e-3  # of a reading whose other ions are looked for
-_PARENTS = 4096
+_BAND_ENDS_S = np.array([1.0, 2.5, 6.0, 15.0, MOST_APART_S])
+_CHANCE_BAND = len(_BAND_ENDS_S) - 1  # the last band; this is also the number of nearer bands
+
+# Defaults, which decide where a run is too small to learn from.
+_DEFAULT_STRENGTH = np.outer([30.0, 100.0, 50.0, 15.0, 10.0, 20.0], [1.0, 0.5, 0.15, 0.01])  # (families, nearer bands)
+_DEFAULT_CHANCE_FIT = np.array([3e-4, 1e-4, 3e-4, 3e-4, 1e-4, 2e-4])  # by family: the mean fit of two random features
+_DEFAULT_CHANCE_PAIRS = 2000  # that default counts as much as so many pairs of the run's features
+
+_CROWDING_WINDOW_S = 15.0
+_CROWDING_PSEUDOCOUNT = 3
+_FIT_EXPONENT = 0.7  # below 1, because a compound's improbability counts once, however many ions it forms
+_LEAST_PARENT_PROBABILITY = 1e-3  # that a hypothesis needs for its other ions to be looked for
+_PARENTS_PER_BLOCK = 4096  # bounds the memory
+_EM_ROUNDS = 30
 
 
-def find_links(run: Run) -> tuple[Links, Array]:
+def find_links(run: RunFeatures) -> tuple[Links, FloatArray]:
     """The links between features that elute together, and the odds that each is real."""
-    readings, finder, (pairs, crowding) = run.readings, Finder(run), _count_pairs(run)
-    near, chance = list[Links](), np.zeros(len(FAMILIES))
-    parents = np.flatnonzero((readings.probability >= _LEAST_PROBABILITY) & np.isfinite(run.rt_s[readings.feature]))
-    for rows in blocks(len(parents), _PARENTS) or [slice(0, 0)]:
+    times = _times_on_one_axis(run)
+    crowding = _crowding(times)
+    links, chance_fit = _collect_links(run, crowding)
+
+    pair_counts = _count_pairs_by_band(times)
+    default_fit = _DEFAULT_CHANCE_FIT * _DEFAULT_CHANCE_PAIRS
+    chance_fit_per_pair = (chance_fit + default_fit) / (pair_counts[_CHANCE_BAND] + _DEFAULT_CHANCE_PAIRS)
+    expected_by_chance = np.outer(chance_fit_per_pair, pair_counts[:_CHANCE_BAND])
+
+    parent_feature = run.hypotheses.feature[links.parent]
+    fits = _fits(run, links, crowding)
+    if run.table:
+        fits = fits * run.table.support(parent_feature, links.child)
+    cell = links.family * _CHANCE_BAND + _bands(run, links)
+    _, pair = np.unique(pair_numbers(parent_feature, links.child), return_inverse=True)
+    strengths = _estimate_strengths(_counted_once(fits, links), cell, pair, expected_by_chance.ravel())
+    return links, fits * strengths[cell]
+
+
+def _collect_links(run: RunFeatures, crowding: FloatArray) -> tuple[Links, FloatArray]:
+    """The links in the nearer bands; and for each family, the total fit of its links in the chance band."""
+    hypotheses = run.hypotheses
+    is_timed = np.isfinite(run.rt_s[hypotheses.feature])
+    parents = np.flatnonzero((hypotheses.probability >= _LEAST_PARENT_PROBABILITY) & is_timed)
+    finder = LinkFinder(run)
+    near_links = []
+    chance_fit = np.zeros(len(FAMILIES))
+    # With no parents, one empty block still gives an empty table of links.
+    for rows in blocks(len(parents), _PARENTS_PER_BLOCK) or [slice(0, 0)]:
         links = finder.find(parents[rows])
-        far = _bands(run, links) == len(_BANDS_S) - 1
-        chance += np.bincount(links.family[far], (_fits(run, links, crowding) * _share(links))[far], len(chance))
-        near.append(links.take(~far))
-    links, rate = Links.concatenate(near), (chance + _USUAL_CHANCE * _ITS_PAIRS) / (pairs[-1] + _ITS_PAIRS)
-    first = readings.feature[links.parent]
-    fits = _fits(run, links, crowding) * (run.table.support(first, links.child) if run.table else 1)
-    cell = links.family * (len(_BANDS_S) - 1) + _bands(run, links)
-    pair = np.unique(pair_numbers(first, links.child), return_inverse=True)[1]
-    return links, fits * _fit_strengths(fits * _share(links), cell, pair, np.outer(rate, pairs[:-1]).ravel())[cell]
+        is_chance = _bands(run, links) == _CHANCE_BAND
+        fits = _counted_once(_fits(run, links, crowding), links)
+        chance_fit += np.bincount(links.family[is_chance], fits[is_chance], len(FAMILIES))
+        near_links.append(links.take(~is_chance))
+    return Links.concatenate(near_links), chance_fit
 
 
-def _fits(run: Run, links: Links, crowding: Array) -> Array:
-    return (run.readings.probability[links.parent] * links.probability) ** _TEMPER / crowding[links.child]
+def _fits(run: RunFeatures, links: Links, crowding: FloatArray) -> FloatArray:
+    """The fit of each link: the tempered probability of both its ions, which is lower at a crowded time."""
+    both_ions = run.hypotheses.probability[links.parent] * links.probability
+    return both_ions**_FIT_EXPONENT / crowding[links.child]
 
 
-def _share(links: Links) -> Array:
-    """A link between two readings is found from both ends."""
-    return np.where(links.reading >= 0, 0.5, 1.0)
+def _counted_once(fits: FloatArray, links: Links) -> FloatArray:
+    """Halve the fit of each link between two hypotheses, since such a link is found from both its ends."""
+    return fits * np.where(links.is_listed, 0.5, 1.0)
 
 
-def _bands(run: Run, links: Links) -> Array:
-    return _BANDS_S.searchsorted(np.abs(run.rt_s[run.readings.feature[links.parent]] - run.rt_s[links.child]))
+def _bands(run: RunFeatures, links: Links) -> IntArray:
+    """The band of each link's difference in retention time."""
+    parent_feature = run.hypotheses.feature[links.parent]
+    return _BAND_ENDS_S.searchsorted(np.abs(run.rt_s[parent_feature] - run.rt_s[links.child]))
 
 
-def _count_pairs(run: Run) -> tuple[Array, Array]:
-    """Of features of one method, in each band; and how crowded each feature's time is, against the median."""
-    times = run.rt_s + run.method * (np.nanmax(np.r_[0, run.rt_s]) + 2 * _BANDS_S[-1])
+def _times_on_one_axis(run: RunFeatures) -> FloatArray:
+    """Retention times, shifted so that features of different methods are never within a band of each other."""
+    latest_s = np.nanmax(np.r_[0, run.rt_s])
+    return run.rt_s + run.method * (latest_s + 2 * MOST_APART_S)
+
+
+def _count_pairs_by_band(times: FloatArray) -> IntArray:
+    """The number of pairs of features, linked or not, whose difference in time is in each band."""
     ordered = np.sort(times[np.isfinite(times)])
-    within = [(ordered.searchsorted(ordered + s, "right") - np.arange(1, len(ordered) + 1)).sum() for s in _BANDS_S]
-    crowd = ordered.searchsorted(times + _CROWD_S) - ordered.searchsorted(times - _CROWD_S) + 3
-    return np.diff(within, prepend=0), crowd / np.median(np.r_[3, crowd[np.isfinite(times)]])
+    next_row = np.arange(1, len(ordered) + 1)
+    pairs_up_to_end = [(ordered.searchsorted(ordered + end_s, "right") - next_row).sum() for end_s in _BAND_ENDS_S]
+    return np.diff(pairs_up_to_end, prepend=0)
 
 
-def _fit_strengths(fits: Array, cell: Array, pair: Array, by_chance: Array) -> Array:
-    """For each family and band, the factor on a fit under which the run's links are most likely, by EM."""
-    strengths = usual = _USUAL_STRENGTH.ravel()
-    for _ in range(30):
+def _crowding(times: FloatArray) -> FloatArray:
+    """For each feature, the number of features that elute near it, relative to the run's median.
+
+    Where many features elute, as in the void volume, each is less likely to be the partner of a given one.
+    """
+    is_timed = np.isfinite(times)
+    ordered = np.sort(times[is_timed])
+    nearby = ordered.searchsorted(times + _CROWDING_WINDOW_S) - ordered.searchsorted(times - _CROWDING_WINDOW_S)
+    nearby += _CROWDING_PSEUDOCOUNT
+    return nearby / np.median(np.r_[_CROWDING_PSEUDOCOUNT, nearby[is_timed]])
+
+
+def _estimate_strengths(fits: FloatArray, cell: IntArray, pair: IntArray, expected_by_chance: FloatArray) -> FloatArray:
+    """The strength of each cell under which the run's links are most likely, by expectation maximisation.
+
+    A cell is one family in one band, and `expected_by_chance` is the total fit that chance would give it. The other
+    arguments have one entry for each link. `pair` numbers its two features, between which at most one link is real.
+    """
+    default = _DEFAULT_STRENGTH.ravel()
+    strengths = default
+    for _ in range(_EM_ROUNDS):
         odds = fits * strengths[cell]
-        real = np.bincount(cell, odds / (1 + np.bincount(pair, odds)[pair]), len(usual))
-        strengths = (real + 1) / (by_chance + 1 / usual)
+        real_probability = odds / (1 + np.bincount(pair, odds)[pair])
+        real_count = np.bincount(cell, real_probability, len(default))
+        # The default counts as much as one real link.
+        strengths = (real_count + 1) / (expected_by_chance + 1 / default)
     return strengths

@@ -1,69 +1,88 @@
-"""What is needed of a whole run to relate its features."""
+"""The inputs from which a run's features are related: times, spectra, ion hypotheses and feature tables."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table
+from metaid.core.columns import FloatArray, IntArray, Ragged, Table, TextArray
 from metaid.spectra.cosine import Fragments
 
-_LEAST_SAMPLES = 6
-# How much likelier a correlation of log abundances is between ions of one compound than between mere neighbours.
-_CORRELATIONS, _THEIR_RATIOS = (0.2, 0.55, 0.8, 0.95), (0.05, 0.5, 2.5, 8.0)
-_SAME_COMPOUND, _SAME_GROUP, _OTHER_GROUP = 30.0, 4.0, 0.2
+_LEAST_SAMPLES = 6  # with fewer samples, a correlation of abundances is not used
+_LEAST_VARIATION = 1e-6  # a profile that is shorter than this before scaling counts as constant
+# Points of a curve: at each correlation of log abundances, how much likelier it is between two ions of one compound
+# than between features that merely elute together.
+_CORRELATIONS = (0.2, 0.55, 0.8, 0.95)
+_LIKELIHOOD_RATIOS = (0.05, 0.5, 2.5, 8.0)
+# Factors on the odds that two features are one compound, from the table's own annotations.
+_SAME_COMPOUND_FACTOR = 30.0
+_SAME_GROUP_FACTOR = 4.0
+_OTHER_GROUP_FACTOR = 0.2
 
 
 @dataclass(frozen=True)
 class IonHypotheses(Table):
-    """One row for each hypothesis: a reading of its feature as one ion of one molecule."""
+    """One row for each ion hypothesis: a molecular formula and an adduct that a feature could have."""
 
-    feature: Array  # int64, ascending
-    formula: Array  # int16 (readings, elements)
-    adduct: Array  # text
-    probability: Array  # given the feature's own spectrum and candidates
-    fragment_mz: Ragged  # float64: the computed m/z of the tree's stronger fragments
+    feature: IntArray  # int64, ascending: a row of the run's features
+    formula: IntArray  # int16 (hypotheses, elements): of the molecule
+    adduct: TextArray
+    probability: FloatArray  # given only the feature's own spectrum and candidate structures
+    fragment_mz: Ragged  # float64: the computed m/z of the stronger fragments in the hypothesis's tree
 
 
 @dataclass(frozen=True)
 class FeatureTableValues(Table):
-    """What feature tables say, with a row for each of the run's features."""
+    """The values of the user's feature tables, with one row for each of the run's features."""
 
-    rt_s: Array
-    ccs: Array
-    charge: Array  # int64, or 0
-    adduct: Array  # text
-    compound: Array  # int64: equal for ions that the table takes for one compound, or -1
-    group: Array  # int64: equal for features that it found to correlate, or -1
-    abundance: Array  # float32 (features, samples): logarithms, centred and of length one; zeros if unknown
+    rt_s: FloatArray
+    ccs: FloatArray
+    charge: IntArray  # int64; 0 if unknown
+    adduct: TextArray
+    compound: IntArray  # int64: equal for ions that the table assigns to one compound; -1 if unknown
+    group: IntArray  # int64: equal for features that the table found to correlate; -1 if unknown
+    abundance: FloatArray  # float32 (features, samples): see `profiles`
 
     @staticmethod
-    def profiles(values: Array) -> Array:
-        """The `abundance` of values (features, samples). What was not found counts as half the least that was."""
-        found = np.where(values > 0, values, np.inf)
-        logs = np.log(np.where(values > 0, values, found.min(axis=1, keepdims=True, initial=1e30) / 2))
-        logs -= logs.sum(axis=1, keepdims=True) / max(logs.shape[1], 1)
-        lengths = np.linalg.norm(logs, axis=1, keepdims=True)
-        usable = (lengths > 1e-6) & (logs.shape[1] >= _LEAST_SAMPLES)
-        return (usable * logs / np.maximum(lengths, 1e-6)).astype(np.float32)
+    def profiles(values: FloatArray) -> FloatArray:
+        """Turn raw abundances (features, samples) into rows whose dot product is the correlation of their logarithms.
 
-    def support(self, first: Array, second: Array) -> Array:
-        """By what factor the table favours that two features are one compound."""
-        own, other = self.abundance[first], self.abundance[second]
-        ratio = np.exp(np.interp((own * other).sum(axis=1), _CORRELATIONS, np.log(_THEIR_RATIOS)))
-        ratio[~(own.any(axis=1) & other.any(axis=1))] = 1
-        grouped = (self.group[first] >= 0) & (self.group[second] >= 0)
-        ratio[grouped] *= np.where(self.group[first] == self.group[second], _SAME_GROUP, _OTHER_GROUP)[grouped]
-        declared = (self.compound[first] >= 0) & (self.compound[first] == self.compound[second])
-        return np.where(declared, np.maximum(ratio, _SAME_COMPOUND), ratio)
+        A missing abundance counts as half the feature's smallest one. A row is all zeros if its abundances are unknown
+        or constant, or if there are too few samples.
+        """
+        sample_count = values.shape[1]
+        is_detected = values > 0
+        smallest = np.where(is_detected, values, np.inf).min(axis=1, keepdims=True, initial=1e30)
+        logs = np.log(np.where(is_detected, values, smallest / 2))
+        logs -= logs.sum(axis=1, keepdims=True) / max(sample_count, 1)
+        lengths = np.linalg.norm(logs, axis=1, keepdims=True)
+        is_usable = (lengths > _LEAST_VARIATION) & (sample_count >= _LEAST_SAMPLES)
+        return (is_usable * logs / np.maximum(lengths, _LEAST_VARIATION)).astype(np.float32)
+
+    def support(self, first: IntArray, second: IntArray) -> FloatArray:
+        """For each pair of features, the factor by which the table raises the odds that they are one compound."""
+        factor = self._correlation_factor(first, second)
+        both_grouped = (self.group[first] >= 0) & (self.group[second] >= 0)
+        group_factor = np.where(self.group[first] == self.group[second], _SAME_GROUP_FACTOR, _OTHER_GROUP_FACTOR)
+        factor[both_grouped] *= group_factor[both_grouped]
+        same_compound = (self.compound[first] >= 0) & (self.compound[first] == self.compound[second])
+        return np.where(same_compound, np.maximum(factor, _SAME_COMPOUND_FACTOR), factor)
+
+    def _correlation_factor(self, first: IntArray, second: IntArray) -> FloatArray:
+        """The likelihood ratio of each pair's correlation of abundances, or 1 if either feature has no profile."""
+        first_profile, second_profile = self.abundance[first], self.abundance[second]
+        correlation = (first_profile * second_profile).sum(axis=1)
+        factor = np.exp(np.interp(correlation, _CORRELATIONS, np.log(_LIKELIHOOD_RATIOS)))
+        both_known = first_profile.any(axis=1) & second_profile.any(axis=1)
+        return np.where(both_known, factor, 1.0)
 
 
 @dataclass(frozen=True)
-class Run:
-    """All but the readings have a row for each feature."""
+class RunFeatures:
+    """All the features of a run. Every field but `hypotheses` has one row for each feature."""
 
-    feature_id: Array
-    method: Array  # int64: equal for features of one file whose times compare
-    rt_s: Array  # NaN also for a feature that was not searched
+    feature_id: TextArray
+    method: IntArray  # int64: equal for features whose retention times can be compared
+    rt_s: FloatArray  # NaN if it is unknown, or if the feature was not searched
     spectra: Fragments
-    readings: IonHypotheses
+    hypotheses: IonHypotheses
     table: FeatureTableValues | None

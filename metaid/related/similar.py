@@ -1,21 +1,31 @@
-"""Pairs of features whose spectra are alike, as they stand or with a modification on some of their fragments."""
+"""A molecular network: pairs of features whose spectra are similar by the modified cosine.
+
+To compare all pairs would take quadratic time. So an index of the strongest fragments and losses first gives each
+spectrum a shortlist, and only the pairs on those lists get a cosine.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from metaid.chem.formula import formula_mass, parse_formula
-from metaid.core.columns import Array, Table, offsets_of, ranks_within, texts
+from metaid.core.columns import FloatArray, IntArray, Table, TextArray, offsets_of, ranks_within, texts
 from metaid.core.jit import jit
 from metaid.spectra.cosine import TOLERANCE_DA, Fragments, cosines
 
-_LEAST_COSINE, _LEAST_PEAKS = 0.7, 4  # as is usual in molecular networking
-_LEAST_COSINE_IF_TRANSFORMED = 0.5
-_TRANSFORMATION_DA = 0.003
-_INDEXED_PEAKS, _COMPARED, _MOST_NEIGHBOURS = 12, 16, 8
-_REACH = 500  # of the features that share a peak, so many on either side in mass are looked at: time stays linear
+# These two thresholds are the usual ones in molecular networking.
+_LEAST_COSINE = 0.7
+_LEAST_MATCHED_PEAKS = 4
+_LEAST_COSINE_IF_TRANSFORMED = 0.5  # where the precursors differ by a known biotransformation
+_TRANSFORMATION_TOLERANCE_DA = 0.003
+_MOST_NEIGHBOURS = 8
 
-# What is gained, and what is lost.
+_INDEXED_PEAKS = 12  # the strongest of each spectrum
+_SHORTLIST_LENGTH = 16
+# Of the spectra that share a peak, only so many on either side in precursor mass are looked at, to keep time linear.
+_REACH = 500
+
+# Each biotransformation has the formula that is gained, and the formula that is lost.
 _TRANSFORMATIONS = {
     "hydrogenation": ("H2", ""),
     "methylation": ("CH2", ""),
@@ -53,65 +63,116 @@ _SHIFTS_DA = np.array(
 
 @dataclass(frozen=True)
 class Edges(Table):
-    """Between rows of the features."""
+    """One row for each pair of related features."""
 
-    first: Array  # int64
-    second: Array  # int64
-    kind: Array  # text
-    label: Array  # text: what tells the second from the first, if that is known
-    strength: Array  # float32: a cosine, or for ions of one compound a probability
+    first: IntArray  # int64: a row of the features
+    second: IntArray  # int64: a row of the features
+    kind: TextArray
+    label: TextArray  # how the second differs from the first, such as its adduct or a biotransformation; or empty
+    strength: FloatArray  # float32: a cosine for similar spectra, and a probability for ions of one compound
 
 
 def find_similar(spectra: Fragments) -> Edges:
-    """Each pair once, lighter first. It is kept if either feature counts the other among its few most similar."""
+    """The pairs of similar spectra, each once and with the lighter precursor first."""
     order = np.lexsort((spectra.precursor_mz, spectra.polarity))
     ordered = spectra.take(order)
-    pairs = np.unique(np.sort(_shortlist(ordered.strongest(_INDEXED_PEAKS)), axis=1) @ [len(order), 1])
-    first, second = np.divmod(pairs, max(len(order), 1))
-    cosine, peaks = cosines(ordered, first, ordered, second, modified=True)
-    misfit = np.abs((ordered.precursor_mz[second] - ordered.precursor_mz[first])[:, None] - _SHIFTS_DA)
-    label = np.where(misfit.min(axis=1) <= _TRANSFORMATION_DA, texts(_TRANSFORMATIONS)[misfit.argmin(axis=1)], "")
-    alike = (peaks >= _LEAST_PEAKS) & (cosine >= np.where(label != "", _LEAST_COSINE_IF_TRANSFORMED, _LEAST_COSINE))
-    kinds = np.where(label != "", "biotransformation", "similar spectrum").astype(object)
-    edges = Edges(order[first], order[second], kinds, label, cosine.astype(np.float32)).take(alike)
-    ends = np.r_[edges.first, edges.second]
-    by_end = np.lexsort((-np.tile(edges.strength, 2), ends))
-    return edges.take(np.unique(by_end[ranks_within(ends[by_end]) <= _MOST_NEIGHBOURS] % max(len(edges), 1)))
+    lighter, heavier = _shortlist_pairs(ordered.strongest(_INDEXED_PEAKS))
+    cosine, matched_peaks = cosines(ordered, lighter, ordered, heavier, modified=True)
+
+    transformation = _name_transformations(ordered.precursor_mz[heavier] - ordered.precursor_mz[lighter])
+    is_transformed = transformation != ""
+    least_cosine = np.where(is_transformed, _LEAST_COSINE_IF_TRANSFORMED, _LEAST_COSINE)
+    is_similar = (matched_peaks >= _LEAST_MATCHED_PEAKS) & (cosine >= least_cosine)
+
+    kind = np.where(is_transformed, "biotransformation", "similar spectrum").astype(object)
+    edges = Edges(order[lighter], order[heavier], kind, transformation, cosine.astype(np.float32))
+    return _keep_nearest(edges.take(is_similar))
 
 
-def _shortlist(spectra: Fragments) -> Array:
-    """(pairs, 2): for each spectrum, those that share most weight in its bins of fragments and of losses."""
-    owners = spectra.mz.owners
-    masses = np.column_stack([spectra.mz.values, spectra.mz.values - spectra.precursor_mz[owners]])
-    bins = (2 * np.rint(masses / TOLERANCE_DA).astype(np.int64) + (spectra.polarity[owners, None] > 0)).ravel()
+def _name_transformations(shift_da: FloatArray) -> TextArray:
+    """The biotransformation that best explains each difference in mass, or empty text if none does."""
+    error_da = np.abs(shift_da[:, None] - _SHIFTS_DA)
+    nearest = texts(_TRANSFORMATIONS)[error_da.argmin(axis=1)]
+    return np.where(error_da.min(axis=1) <= _TRANSFORMATION_TOLERANCE_DA, nearest, "")
+
+
+def _keep_nearest(edges: Edges) -> Edges:
+    """The edges that are among the strongest few of at least one of their two features."""
+    feature = np.r_[edges.first, edges.second]
+    edge = np.tile(np.arange(len(edges)), 2)
+    order = np.lexsort((-edges.strength[edge], feature))
+    is_near = ranks_within(feature[order]) <= _MOST_NEIGHBOURS
+    return edges.take(np.unique(edge[order[is_near]]))
+
+
+def _shortlist_pairs(spectra: Fragments) -> tuple[IntArray, IntArray]:
+    """The earlier and the later row of each distinct pair in which one spectrum is on the other's shortlist."""
+    shortlists = _shortlists(spectra)
+    rows, columns = np.nonzero(shortlists >= 0)
+    others = shortlists[rows, columns]
+    count = max(len(spectra), 1)
+    distinct_pairs = np.unique(np.minimum(rows, others) * count + np.maximum(rows, others))
+    return np.divmod(distinct_pairs, count)
+
+
+def _shortlists(spectra: Fragments) -> IntArray:
+    """For each spectrum, the rows of the spectra that share most weight with it in binned fragments and losses.
+
+    The spectra must be sorted by precursor m/z within each polarity. The result is padded with -1.
+    """
+    # Each peak makes two entries: its m/z, and its loss from the precursor as a negative mass.
+    peak_owner = spectra.mz.owners
+    masses = np.column_stack([spectra.mz.values, spectra.mz.values - spectra.precursor_mz[peak_owner]]).ravel()
+    owner = np.repeat(peak_owner, 2)
+    weight = np.repeat(spectra.weight.values, 2)
+    # Positive ions get the odd bins, and negative ions the even ones.
+    bins = 2 * np.rint(masses / TOLERANCE_DA).astype(np.int64) + (spectra.polarity[owner] > 0)
+
+    # The index holds the same entries, sorted by bin. Each entry is compared with the nearby part of its own bin.
     order = np.argsort(bins, kind="stable")
-    _, number, sizes = np.unique(bins, return_inverse=True, return_counts=True)
-    place, borders = np.argsort(order), offsets_of(sizes)
-    starts, stops = np.maximum(borders[number], place - _REACH), np.minimum(borders[number + 1], place + _REACH)
-    weights = np.repeat(spectra.weight.values, 2)
-    best = _accumulate(2 * spectra.mz.offsets, weights, starts, stops, np.repeat(owners, 2)[order], weights[order])
-    rows, columns = np.nonzero(best >= 0)
-    return np.column_stack([rows, best[rows, columns]])
+    place_in_index = np.argsort(order)
+    _, bin_number, bin_sizes = np.unique(bins, return_inverse=True, return_counts=True)
+    bin_offsets = offsets_of(bin_sizes)
+    starts = np.maximum(bin_offsets[bin_number], place_in_index - _REACH)
+    stops = np.minimum(bin_offsets[bin_number + 1], place_in_index + _REACH)
+    return _search_index(2 * spectra.mz.offsets, weight, starts, stops, owner[order], weight[order])
 
 
 @jit
-def _accumulate(offsets: Array, weights: Array, starts: Array, stops: Array, others: Array, theirs: Array) -> Array:
-    """(spectra, _COMPARED), padded with -1. Each ragged entry meets `others`, with `theirs`, from start to stop."""
+def _search_index(
+    offsets: IntArray,
+    weight: FloatArray,
+    starts: IntArray,
+    stops: IntArray,
+    index_owner: IntArray,
+    index_weight: FloatArray,
+) -> IntArray:
+    """(spectra, _SHORTLIST_LENGTH): the other spectra with the largest sums of products of weights, padded with -1.
+
+    Spectrum i has the entries from `offsets[i]` to `offsets[i + 1]`. Entry j has `weight[j]`, and is multiplied with
+    the index from `starts[j]` to `stops[j]`. All arrays but `offsets` have the shape (entries,).
+    """
     count = len(offsets) - 1
-    best, sums, met = np.full((count, _COMPARED), -1), np.zeros(count), np.empty(count, np.int64)
-    for row in range(count):
-        used, kept = 0, np.zeros(_COMPARED)
-        for entry in range(offsets[row], offsets[row + 1]):
+    shortlists = np.full((count, _SHORTLIST_LENGTH), -1)
+    shared = np.zeros(count)  # the weight that each spectrum shares with the current one
+    touched = np.empty(count, np.int64)  # the spectra for which that is not zero
+    for spectrum in range(count):
+        touched_count = 0
+        for entry in range(offsets[spectrum], offsets[spectrum + 1]):
             for place in range(starts[entry], stops[entry]):
-                other = others[place]
-                if sums[other] == 0:
-                    met[used] = other
-                    used += 1
-                sums[other] += weights[entry] * theirs[place]
+                other = index_owner[place]
+                if shared[other] == 0:
+                    touched[touched_count] = other
+                    touched_count += 1
+                shared[other] += weight[entry] * index_weight[place]
+
+        # Each better spectrum replaces the weakest on the shortlist. `shared` is cleared on the way.
+        shortlist_shared = np.zeros(_SHORTLIST_LENGTH)
         weakest = 0
-        for other in met[:used]:
-            if other != row and sums[other] > kept[weakest]:
-                best[row, weakest], kept[weakest] = other, sums[other]
-                weakest = int(kept.argmin())
-            sums[other] = 0
-    return best
+        for other in touched[:touched_count]:
+            if other != spectrum and shared[other] > shortlist_shared[weakest]:
+                shortlists[spectrum, weakest] = other
+                shortlist_shared[weakest] = shared[other]
+                weakest = int(shortlist_shared.argmin())
+            shared[other] = 0
+    return shortlists

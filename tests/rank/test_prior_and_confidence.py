@@ -66,16 +66,16 @@ def test_confidence_is_calibrated_on_new_lists_and_shared_among_ties():
 
     confidence = Confidence.fit(*map(np.array, zip(*(make_list()[:3] for _ in range(6000)), strict=True)))
 
-    def judge(description, scores, has_spectrum):
+    def confidences(description, scores, has_spectrum):
         return confidence.of(description, scores, has_spectrum, confidence.listed_log_odds(description))
 
     lists = [make_list() for _ in range(3000)]
-    found = [judge(description, scores, True) for description, *_, scores in lists]
+    found = [confidences(description, scores, True) for description, *_, scores in lists]
     assert calibration_error(np.array([own[0] for own in found]), np.array([entry[2] for entry in lists])) < 0.05
     assert all(own.sum() < 1 and (np.diff(own) <= 1e-12).all() for own in found)
     scores = np.array([4.0, 4.0, 1.0])
-    first, second, third = judge(describe_list(scores, 0 * scores, scores[:1]), scores, True)
+    first, second, third = confidences(describe_list(scores, 0 * scores, scores[:1]), scores, True)
     assert 0.5 > first == second >= third
     sure = np.array([9.0, -5.0, -6.0])
-    with_spectrum, without = (judge(describe_list(sure, 0 * sure, sure[:1]), sure, s)[0] for s in (True, False))
+    with_spectrum, without = (confidences(describe_list(sure, 0 * sure, sure[:1]), sure, s)[0] for s in (True, False))
     assert with_spectrum > 0.9 > without
