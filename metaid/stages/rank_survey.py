@@ -13,7 +13,7 @@ from metaid.core.columns import Array, Table
 from metaid.rank.further import CrossSection, Neighbours, Retention, Sightings, Standards
 from metaid.rank.last_pass import Case, Judge, Witness
 from metaid.related.ions import Roles, settle_ions
-from metaid.related.run import FeatureTableValues, IonHypotheses, Run
+from metaid.related.run import FeatureTableValues, IonHypotheses, RunFeatures
 from metaid.related.similar import Edges, find_similar
 from metaid.spectra.cosine import Fragments
 from metaid.spectra.features import OK
@@ -59,7 +59,9 @@ def survey_run(
     survey, best = Survey(), seen.best
     if parameters["related"]:
         apex_s = np.where(np.isnan(seen.rt_s), np.nan, table.rt_s) if table else seen.rt_s
-        run = Run(seen.feature_id, method, apex_s, seen.spectra, IonHypotheses.concatenate(of_hypotheses), table)
+        run = RunFeatures(
+            seen.feature_id, method, apex_s, seen.spectra, IonHypotheses.concatenate(of_hypotheses), table
+        )
         (support, roles, ions), similar = settle_ions(run), find_similar(seen.spectra)
         best = replace(best, confidence=best.confidence * (1 - roles.elsewhere))
         survey = Survey(support=support, roles=roles, edges=Edges.concatenate([ions, similar]))
