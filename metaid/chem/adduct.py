@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from metaid.chem.formula import ELECTRON_MASS, format_formula, formula_mass, parse_formula, to_vector
-from metaid.core.columns import Array
+from metaid.core.columns import IntArray
 
 _ABBREVIATIONS = {
     "fa": "HCOOH",
@@ -33,7 +33,7 @@ _ACIDS = ("fa", "hac", "aa", "tfa")
 # The charge that a part brings, for spellings that give none.
 _CHARGES = {"H": 1, "Na": 1, "K": 1, "Li": 1, "H4N": 1, "Cl": -1, "Br": -1, "HO": -1, "CHO2": -1, "C2H3O2": -1}
 _CHARGES |= {"Ca": 2, "Mg": 2, "Fe": 2}
-# The standard spelling of a change is a carrier of charge and a neutral part, from these lists where they can say it.
+# A standard spelling is a charge carrier and then a neutral gain or loss, from these lists if any pair of them fits.
 _CARRIERS = {
     1: ("", "+H", "+Na", "+K", "+NH4", "+Li", "+2Na-H", "+2K-H"),
     -1: ("", "-H", "+Cl", "+HCOO", "+CH3COO", "+Br", "+CF3COO", "+Na-2H", "+K-2H", "-CH3"),
@@ -63,24 +63,29 @@ class Adduct:
 
     @property
     def polarity(self) -> int:
+        """1 for a cation, -1 for an anion."""
         return 1 if self.charge > 0 else -1
 
     @cached_property
     def shift_da(self) -> float:
+        """The mass that the ion has beyond its molecules, with electrons counted."""
         return float(formula_mass(dict(self.change))) - self.charge * ELECTRON_MASS
 
     @cached_property
-    def vector(self) -> Array:
+    def vector(self) -> IntArray:
         """The change as a formula vector. Raises ValueError for an unsupported element."""
         return to_vector(dict(self.change))
 
     def ion_mz(self, molecule_mass: float) -> float:
+        """The m/z of this adduct of a molecule."""
         return (self.multiplier * molecule_mass + self.shift_da) / abs(self.charge)
 
     def molecule_mass(self, ion_mz: float) -> float:
+        """The mass of the molecule whose adduct has this m/z."""
         return (ion_mz * abs(self.charge) - self.shift_da) / self.multiplier
 
-    def ion_formula(self, molecule: Array) -> Array:
+    def ion_formula(self, molecule: IntArray) -> IntArray:
+        """The formula vector of this adduct of a molecule, or of each row of molecules."""
         return self.multiplier * molecule + self.vector
 
     @cached_property
@@ -89,9 +94,10 @@ class Adduct:
         usual = (carrier + neutral for neutral in _NEUTRALS for carrier in _CARRIERS.get(self.charge, ()))
         gained = format_formula({element: count for element, count in self.change if count > 0})
         lost = format_formula({element: -count for element, count in self.change if count < 0})
-        plain = (gained and f"+{gained}") + (lost and f"-{lost}")
+        plain = (f"+{gained}" if gained else "") + (f"-{lost}" if lost else "")
         terms = next((terms for terms in usual if _sum_terms(terms)[0] == self.change), plain)
-        molecules, charges = (str(n) if n > 1 else "" for n in (self.multiplier, abs(self.charge)))
+        molecules = self.multiplier if self.multiplier > 1 else ""
+        charges = abs(self.charge) if abs(self.charge) > 1 else ""
         return f"[{molecules}M{terms}]{charges}{'+' if self.charge > 0 else '-'}"
 
     def __str__(self) -> str:
@@ -100,7 +106,7 @@ class Adduct:
 
 @lru_cache(maxsize=4096)
 def parse_adduct(text: str) -> Adduct:
-    """Read any common spelling. Raises ValueError for the rest, and for unknown adducts such as `[M+?]+`."""
+    """Read an adduct in any common spelling. Raises ValueError otherwise, also for an unknown one such as `[M+?]+`."""
     cleaned = text.translate(_TYPOGRAPHY)
     match = next(filter(None, (spelling.fullmatch(cleaned) for spelling in _SPELLINGS)), None)
     if match is None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from pyteomics.mass import nist_mass as ISOTOPES
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 
 # Sodium and potassium occur in adducts only.
 ELEMENTS = ("C", "H", "N", "O", "P", "S", "F", "Cl", "Br", "I", "Si", "Na", "K")
@@ -22,7 +22,7 @@ _FORMULA = re.compile(f"(?:{_TERM.pattern})+")
 
 
 def parse_formula(text: str) -> Counter[str]:
-    """Counts of any elements, from text such as `CH3COOH`. Raises ValueError for anything else."""
+    """Count the atoms of any elements in text such as `CH3COOH`. Raises ValueError if it is not a formula."""
     counts: Counter[str] = Counter()
     for element, count in _TERM.findall(text):
         counts[element] += int(count or 1)
@@ -31,32 +31,33 @@ def parse_formula(text: str) -> Counter[str]:
     return counts
 
 
-def to_vector(counts: Mapping[str, int]) -> Array:
-    """Raises ValueError for an element that is not in `ELEMENTS`."""
+def to_vector(counts: Mapping[str, int]) -> IntArray:
+    """The formula vector of element counts. Raises ValueError for an element that is not in `ELEMENTS`."""
     if others := [element for element, count in counts.items() if count and element not in ELEMENTS]:
         raise ValueError(f"the element {others[0]} is not supported")
     return np.array([counts.get(element, 0) for element in ELEMENTS], np.int16)
 
 
-def formula_vector(text: str) -> Array:
+def formula_vector(text: str) -> IntArray:
+    """The formula vector of text such as `C6H12O6`. Raises ValueError if it has none."""
     return to_vector(parse_formula(text))
 
 
-def format_formula(formula: Mapping[str, int] | Array) -> str:
-    """Hill order: carbon, hydrogen, then the alphabet; without carbon, the alphabet alone."""
+def format_formula(formula: Mapping[str, int] | IntArray) -> str:
+    """Write a formula in Hill order: carbon, hydrogen, then the alphabet; without carbon, the alphabet alone."""
     counts = formula if isinstance(formula, Mapping) else dict(zip(ELEMENTS, formula.tolist(), strict=True))
     first = ("C", "H") if counts.get("C") else ()
     order = sorted((e for e in counts if counts[e]), key=lambda element: (element not in first, element))
     return "".join(element if counts[element] == 1 else f"{element}{counts[element]}" for element in order)
 
 
-def formula_mass(formula: Mapping[str, int] | Array) -> Array:
+def formula_mass(formula: Mapping[str, int] | IntArray) -> FloatArray:
     """Monoisotopic mass, of one formula or of each row of an array, with no regard to electrons."""
     if isinstance(formula, Mapping):
         return np.asarray(sum(ISOTOPES[element][0][0] * count for element, count in formula.items()), np.float64)
     return (formula * MASSES).sum(axis=-1)
 
 
-def unsaturation(formulas: Array) -> Array:
+def unsaturation(formulas: IntArray | FloatArray) -> FloatArray:
     """Rings plus double bonds: whole for a neutral molecule or a radical ion, a half for an even-electron ion."""
     return 1 + (formulas * (VALENCES - 2)).sum(axis=-1) / 2

@@ -8,7 +8,7 @@ import numpy as np
 from rdkit import Chem
 
 from metaid.chem.formula import ELEMENTS
-from metaid.core.columns import Array, Ragged, Table
+from metaid.core.columns import IntArray, Ragged, Table
 
 ELEMENT, HYDROGENS, CHARGE = range(3)  # the columns of `atoms`
 FIRST, SECOND, ORDER = range(3)  # the columns of `bonds`
@@ -19,14 +19,17 @@ _ELEMENT_INDEX = {Chem.GetPeriodicTable().GetAtomicNumber(element): i for i, ele
 
 @dataclass(frozen=True)
 class Graphs(Table):
-    """Heavy atoms are numbered as RDKit numbers them on reading the structure's standardised SMILES."""
+    """The molecular graph of each structure.
+
+    Heavy atoms are numbered as RDKit numbers them on reading the structure's standardised SMILES.
+    """
 
     atoms: Ragged  # int8 (atoms, 3): index into ELEMENTS, attached hydrogens, formal charge
     bonds: Ragged  # uint8 (bonds, 3): first atom, second atom, order
 
     @classmethod
     def of(cls, mols: Sequence[Chem.Mol]) -> Self:
-        """From molecules whose elements are all in `ELEMENTS`."""
+        """The graphs of molecules whose elements are all in `ELEMENTS`."""
         return cls(Ragged.of([_atoms(m) for m in mols], np.int8, 3), Ragged.of([_bonds(m) for m in mols], np.uint8, 3))
 
 
@@ -35,7 +38,7 @@ def _atoms(mol: Chem.Mol) -> list[tuple[int, int, int]]:
     return [(_ELEMENT_INDEX[atom.GetAtomicNum()], atom.GetTotalNumHs(), atom.GetFormalCharge()) for atom in atoms]
 
 
-def _bonds(mol: Chem.Mol) -> Array:
+def _bonds(mol: Chem.Mol) -> IntArray:
     matrix = Chem.GetAdjacencyMatrix(mol, useBO=True)
     first, second = matrix.nonzero()
     first, second = first[first < second], second[first < second]

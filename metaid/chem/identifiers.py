@@ -1,4 +1,4 @@
-"""The public databases whose ids can be told by their shape."""
+"""Public compound databases whose ids can be recognised by their pattern, and links to their pages."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Database:
+    """A public compound database."""
+
     name: str
     prefix: str  # as at identifiers.org
     pattern: str  # its group is the accession
@@ -13,6 +15,7 @@ class Database:
     page: str  # after `home`, with {} for the accession
 
     def url(self, accession: str) -> str:
+        """The address of a compound's page."""
         return self.home + self.page.format(accession)
 
 
@@ -30,10 +33,14 @@ _ANY = re.compile("|".join(database.pattern for database in DATABASES), re.ASCII
 
 
 def recognise(identifier: str) -> tuple[Database, str] | None:
-    """The database of an id, and the accession in it. A bare number could be any database's."""
+    """The database of an id and the accession in it, or None. A bare number could be any database's, so gives None."""
     match = _ANY.fullmatch(identifier)
     return (DATABASES[match.lastindex - 1], match[match.lastindex]) if match and match.lastindex else None
 
 
 def url_of(identifier: str) -> str:
-    return found[0].url(found[1]) if (found := recognise(identifier)) else ""
+    """The address of the page for an id, or empty if its database is not recognised."""
+    if found := recognise(identifier):
+        database, accession = found
+        return database.url(accession)
+    return ""

@@ -7,14 +7,18 @@ so the patterns of thousands of formulas take one matrix product and one short r
 import numpy as np
 
 from metaid.chem.formula import ELEMENTS, ISOTOPES
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 
 PATTERN_PEAKS = 5  # M to M+4
 CARBON_13_SHIFT_DA = ISOTOPES["C"][13][0] - ISOTOPES["C"][12][0]
 
 
-def _element_series(element: str) -> tuple[Array, Array]:
-    """With p the element's abundances and m the same times their mass shifts: the power series of ln p and of m / p."""
+def _element_series(element: str) -> tuple[FloatArray, FloatArray]:
+    """The power series of ln p and of m / p for an element.
+
+    The coefficient k of the polynomial p is the abundance of the isotope at M+k, relative to the lightest. In m, each
+    abundance is multiplied by the isotope's mass shift.
+    """
     lightest_da = ISOTOPES[element][0][0]
     abundance, moment = np.zeros(PATTERN_PEAKS), np.zeros(PATTERN_PEAKS)
     for number, (mass, share) in ISOTOPES[element].items():
@@ -31,8 +35,8 @@ def _element_series(element: str) -> tuple[Array, Array]:
 _LOGARITHMS, _QUOTIENTS = np.array([_element_series(element) for element in ELEMENTS]).transpose(1, 2, 0)
 
 
-def isotope_patterns(formulas: Array) -> tuple[Array, Array]:
-    """Each peak's intensity over the monoisotopic peak's, and its mean distance from it in daltons.
+def isotope_patterns(formulas: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The isotope peaks of formulas: intensities relative to the monoisotopic peak, and mean shifts from it in Da.
 
     Formulas are (n, elements), and both results (n, PATTERN_PEAKS). A peak that cannot occur has no intensity.
     """

@@ -1,4 +1,7 @@
-"""RDKit reads the InChI of many anthocyanins with the charge on an ester or a sugar. This puts it back in the ring."""
+"""Repair of anthocyanins that are read from InChI.
+
+RDKit reads many of them with the charge on an ester or a sugar, rather than on the oxygen of the pyrylium ring.
+"""
 
 from itertools import pairwise
 
@@ -11,14 +14,16 @@ _PATHS = [Chem.MolFromSmarts("[O;!R]=[#6]" + "-[#6]=[#6]" * repeats + "-[#8;+0;r
 
 
 def restore_pyrylium(mol: Chem.Mol) -> Chem.Mol:
-    """The molecule itself where no such form has its InChI."""
+    """Move a misplaced charge back to a pyrylium ring. The molecule stays as it is if no such form has its InChI."""
     if not mol.HasSubstructMatch(MISPLACED):
         return mol
     start = Chem.RWMol(mol)
     Chem.Kekulize(start, clearAromaticFlags=True)
     for path in (path for pattern in _PATHS for path in start.GetSubstructMatches(pattern)):
         form = Chem.RWMol(start)
-        if not form.GetAtomWithIdx(path[0]).GetFormalCharge():  # then the ester has its proton
+        if not form.GetAtomWithIdx(
+            path[0]
+        ).GetFormalCharge():  # the charge is on an ester, which has this oxygen's proton
             if not (ester := form.GetSubstructMatch(_ESTER)):
                 continue
             _shift_charge(form, ester)
@@ -26,15 +31,14 @@ def restore_pyrylium(mol: Chem.Mol) -> Chem.Mol:
                 form.GetAtomWithIdx(atom).SetNumExplicitHs(hydrogens)
                 form.GetAtomWithIdx(atom).SetFormalCharge(0)
         _shift_charge(form, path)
-        if not Chem.SanitizeMol(form, catchErrors=True) and Chem.MolToInchi(form, "-SNon") == Chem.MolToInchi(
-            mol, "-SNon"
-        ):
+        is_valid = not Chem.SanitizeMol(form, catchErrors=True)
+        if is_valid and Chem.MolToInchi(form, "-SNon") == Chem.MolToInchi(mol, "-SNon"):
             return form.GetMol()
     return mol
 
 
 def _shift_charge(mol: Chem.RWMol, path: tuple[int, ...]) -> None:
-    """From the first atom to the last, which swaps the double and single bonds between them."""
+    """Move a positive charge from the first atom of a path to the last, and swap the double and single bonds on it."""
     for number, ends in enumerate(pairwise(path)):
         mol.GetBondBetweenAtoms(*ends).SetBondType(Chem.BondType.DOUBLE if number % 2 else Chem.BondType.SINGLE)
     mol.GetAtomWithIdx(path[0]).SetFormalCharge(0)

@@ -1,4 +1,4 @@
-"""The one standardiser: a compound gets the same 2D structure from SMILES, InChI or a molblock."""
+"""Standardising structures, so that a compound gets the same 2D structure from SMILES, InChI or a molblock."""
 
 import re
 from dataclasses import dataclass
@@ -108,7 +108,7 @@ def _parent(mol: Chem.Mol) -> Chem.Mol:
         if mol.HasSubstructMatch(_SALT_BOND):
             mol = _METAL_DISCONNECTOR.Disconnect(mol)
         if len(Chem.GetMolFrags(mol)) > 1:
-            mol = max(Chem.GetMolFrags(mol, asMols=True), key=_importance)
+            mol = max(Chem.GetMolFrags(mol, asMols=True), key=_parent_priority)
         if mol.HasSubstructMatch(_CHARGED):
             mol = _neutralise(mol)
     except (ValueError, RuntimeError) as error:
@@ -117,7 +117,10 @@ def _parent(mol: Chem.Mol) -> Chem.Mol:
 
 
 def _neutralise(mol: Chem.Mol) -> Chem.Mol:
-    """A cation with an acid group becomes the zwitterion, as carnitine and phosphatidylcholines are listed."""
+    """Add or remove protons to cancel charges.
+
+    A permanent cation with an acid group becomes the zwitterion, as carnitine and phosphatidylcholines are listed.
+    """
     mol = _UNCHARGER.uncharge(mol)
     if (excess := Chem.GetFormalCharge(mol)) > 0:
         order = Chem.CanonicalRankAtoms(mol, includeChirality=False)
@@ -129,22 +132,28 @@ def _neutralise(mol: Chem.Mol) -> Chem.Mol:
     return mol
 
 
-def _importance(part: Chem.Mol) -> tuple[bool, bool, int, float, str]:
-    """A permanent cation outranks its counter-ion even when smaller, as in choline bitartrate."""
+def _parent_priority(part: Chem.Mol) -> tuple[bool, bool, int, float, str]:
+    """The sort key of a salt's components, of which the highest is the compound.
+
+    A permanent cation outranks its counter-ion even when smaller, as in choline bitartrate.
+    """
     organic = part.HasSubstructMatch(_CARBON)
     cation = organic and Chem.GetFormalCharge(_UNCHARGER.uncharge(part)) > 0
     return organic, cation, part.GetNumHeavyAtoms(), rdMolDescriptors.CalcExactMolWt(part), Chem.MolToSmiles(part)
 
 
 def _conventional_form(mol: Chem.Mol, inchi: str) -> Chem.Mol:
-    """Where an InChI can be drawn in several ways, the drawing that depends on the InChI alone."""
+    """Redraw a molecule from its InChI, so that tautomers and charge placements with one InChI get one SMILES.
+
+    The molecule stays as it is if there is only one drawing, or if the new one is worse.
+    """
     groups = mobile_groups(inchi)
     if not mol.HasSubstructMatch(_CHARGED) and not (groups and mol.HasSubstructMatch(_TAUTOMERIC)):
         return mol
     redrawn = _from_inchi(inchi)
     if redrawn is None or rdMolDescriptors.CalcMolFormula(redrawn) != rdMolDescriptors.CalcMolFormula(mol):
         return mol
-    if len(Chem.GetMolFrags(redrawn)) > 1 or _count_oddities(redrawn) > _count_oddities(mol):
+    if len(Chem.GetMolFrags(redrawn)) > 1 or _count_charges_and_radicals(redrawn) > _count_charges_and_radicals(mol):
         return mol
     try:
         settle_hydrogens(redrawn, groups)
@@ -153,5 +162,5 @@ def _conventional_form(mol: Chem.Mol, inchi: str) -> Chem.Mol:
     return redrawn
 
 
-def _count_oddities(mol: Chem.Mol) -> int:
+def _count_charges_and_radicals(mol: Chem.Mol) -> int:
     return sum(len(mol.GetSubstructMatches(pattern)) for pattern in (_CHARGED_OR_RADICAL, MISPLACED))

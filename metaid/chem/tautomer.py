@@ -24,18 +24,21 @@ def settle_hydrogens(mol: Chem.Mol, groups: list[list[int]]) -> None:
     """Move mobile hydrogens in place, in a molecule that was read from the InChI of `groups`."""
     Chem.Kekulize(mol, clearAromaticFlags=True)
     for group in groups:
-        atoms = sorted((mol.GetAtomWithIdx(i) for i in group), key=_liking_for_hydrogen, reverse=True)
+        atoms = sorted((mol.GetAtomWithIdx(i) for i in group), key=_hydrogen_preference, reverse=True)
         atoms = [atom for atom in atoms if not atom.GetFormalCharge()]
-        for place, taker in enumerate(atoms):
-            for giver in reversed(atoms[place + 1 :]):
-                if giver.GetTotalNumHs() and (path := _alternating_path(taker, giver.GetIdx(), {taker.GetIdx()})):
-                    _move_hydrogen(giver, taker, path)
+        for place, acceptor in enumerate(atoms):
+            for donor in reversed(atoms[place + 1 :]):
+                if donor.GetTotalNumHs() and (path := _alternating_path(acceptor, donor.GetIdx(), {acceptor.GetIdx()})):
+                    _move_hydrogen(donor, acceptor, path)
                     break
     Chem.SanitizeMol(mol)
 
 
-def _liking_for_hydrogen(atom: Chem.Atom) -> tuple[int, ...]:
-    """Amino and amide nitrogen first, then lactam, pyrrole and pyridine nitrogen, then sulfur, then oxygen."""
+def _hydrogen_preference(atom: Chem.Atom) -> tuple[int, ...]:
+    """The sort key of atoms that may hold a mobile hydrogen, of which the highest gets it.
+
+    Amino and amide nitrogen come first, then lactam, pyrrole and pyridine nitrogen, then sulfur, then oxygen.
+    """
     if atom.GetSymbol() != "N":
         return (0, atom.GetAtomicNum())
     beyond = [far for near in atom.GetNeighbors() for far in near.GetNeighbors() if far.GetIdx() != atom.GetIdx()]
@@ -60,11 +63,11 @@ def _alternating_path(atom: Chem.Atom, goal: int, seen: set[int], order: Chem.Bo
     return []
 
 
-def _move_hydrogen(giver: Chem.Atom, taker: Chem.Atom, path: list[Chem.Bond]) -> None:
-    counts = giver.GetTotalNumHs() - 1, taker.GetTotalNumHs() + 1
+def _move_hydrogen(donor: Chem.Atom, acceptor: Chem.Atom, path: list[Chem.Bond]) -> None:
+    counts = donor.GetTotalNumHs() - 1, acceptor.GetTotalNumHs() + 1
     for bond in path:
         bond.SetBondType(_SINGLE if bond.GetBondType() == _DOUBLE else _DOUBLE)
-    for atom, count in zip((giver, taker), counts, strict=True):
+    for atom, count in zip((donor, acceptor), counts, strict=True):
         atom.SetNoImplicit(True)
         atom.SetNumExplicitHs(count)
         atom.UpdatePropertyCache(strict=False)

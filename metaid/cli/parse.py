@@ -1,4 +1,4 @@
-"""`metaid parse`."""
+"""The command `metaid parse`."""
 
 import gc
 from pathlib import Path
@@ -7,7 +7,7 @@ import click
 
 from metaid.cli import options
 
-# Reading makes many objects and no cycles. At Python's default of 700, collecting takes a seventh of the time.
+# Reading makes many objects and no cycles. Collecting garbage this seldom saves about 2% of the time (Python 3.14).
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 polarity = click.option(
@@ -66,4 +66,4 @@ def command(
 
     split = HoldOut(hold_out, held_out, seed) if hold_out and held_out else None
     parse_spectra(inputs, output, exclude=exclude, polarity=polarity, hold_out=split, jobs=jobs, force=force)
-    gc.freeze()  # spares the last collection, at exit
+    gc.freeze()  # skips the full collection at exit, which takes 0.1 to 0.2 s

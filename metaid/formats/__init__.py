@@ -1,1 +1,1 @@
-"""One module for each outside format, in or out."""
+"""Readers and writers of other programs' files, with one module for each format."""

@@ -1,11 +1,11 @@
 """The cosine of two spectra, with peaks paired greedily; and the modified cosine, which also pairs equal losses."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table
+from metaid.core.columns import FloatArray, IntArray, Ragged, Table
 from metaid.core.jit import jit
 from metaid.spectra.features import Features
 
@@ -17,17 +17,19 @@ _BELOW_PRECURSOR_DA = 1.6  # all isomers share the precursor, and at low energy 
 
 @dataclass(frozen=True)
 class Fragments(Table):
-    """Spectra without their precursors."""
+    """Spectra prepared for the cosine: without the precursor and weak peaks, and scaled to unit length."""
 
-    precursor_mz: Array
-    polarity: Array
+    precursor_mz: FloatArray
+    polarity: IntArray
     mz: Ragged  # float64, ascending
     weight: Ragged  # float64: the square roots of the intensities, as a vector of length one
 
     @classmethod
     def of(cls, features: Features) -> Self:
+        """Prepare the MS/MS spectra of features."""
         below = features.mz.values <= features.precursor_mz[features.mz.owners] - _BELOW_PRECURSOR_DA
-        heights, strongest = features.intensity.values.astype(np.float64) * below, np.zeros(len(features.mz))
+        heights = features.intensity.values.astype(np.float64) * below
+        strongest = np.zeros(len(features.mz))
         np.maximum.at(strongest, features.mz.owners, heights)
         kept = below & (heights >= _LEAST_INTENSITY * strongest[features.mz.owners])
         mz = features.mz.where(kept)
@@ -40,12 +42,23 @@ class Fragments(Table):
 
 
 def cosines(
-    first: Fragments, rows: Array, second: Fragments, other_rows: Array, modified: bool = False
-) -> tuple[Array, Array]:
-    """For each pair of rows, the cosine and the number of paired peaks."""
-    shifts = (first.precursor_mz[rows] - second.precursor_mz[other_rows]) * modified
-    own, other = ((one.mz.values, one.weight.values, one.mz.offsets) for one in (first, second))
-    return _compare_all(own, other, rows, other_rows, shifts)
+    first: Fragments, rows: IntArray, second: Fragments, other_rows: IntArray, modified: bool = False
+) -> tuple[FloatArray, IntArray]:
+    """The cosine and the number of paired peaks, for each `first[rows[i]]` against `second[other_rows[i]]`."""
+    shifts = first.precursor_mz[rows] - second.precursor_mz[other_rows] if modified else np.zeros(len(rows))
+    return _compare_all(_FlatSpectra.of(first), _FlatSpectra.of(second), rows, other_rows, shifts)
+
+
+class _FlatSpectra(NamedTuple):
+    """`Fragments` as plain arrays, for compiled code. Spectrum i has the peaks `offsets[i]:offsets[i + 1]`."""
+
+    mz: FloatArray
+    weight: FloatArray
+    offsets: IntArray
+
+    @classmethod
+    def of(cls, spectra: Fragments) -> Self:
+        return cls(spectra.mz.values, spectra.weight.values, spectra.mz.offsets)
 
 
 def _normalised(weight: Ragged) -> Ragged:
@@ -53,8 +66,11 @@ def _normalised(weight: Ragged) -> Ragged:
 
 
 @jit
-def _find_pairs(mz: Array, other_mz: Array, shift: float, pairs: Array, used: int) -> int:
-    """Append to `pairs` (room, 2) the places of peaks that are `shift` apart. Counts them, also beyond its room."""
+def _find_pairs(mz: FloatArray, other_mz: FloatArray, shift: float, pairs: IntArray, used: int) -> int:
+    """Write the indices of peaks that are `shift` apart to `pairs` (room, 2), from row `used` on.
+
+    Returns the new number of pairs, which includes any that there was no room for.
+    """
     lowest = 0
     for peak in range(len(mz)):
         while lowest < len(other_mz) and other_mz[lowest] + shift < mz[peak] - TOLERANCE_DA:
@@ -69,8 +85,8 @@ def _find_pairs(mz: Array, other_mz: Array, shift: float, pairs: Array, used: in
 
 
 @jit
-def _pair_greedily(pairs: Array, weight: Array, other_weight: Array) -> tuple[float, int]:
-    """The largest products first, and no peak twice."""
+def _pair_greedily(pairs: IntArray, weight: FloatArray, other_weight: FloatArray) -> tuple[float, int]:
+    """Accept pairs from the largest product of weights down, using no peak twice. Returns their sum and count."""
     products = np.empty(len(pairs))
     for pair in range(len(pairs)):
         products[pair] = weight[pairs[pair, 0]] * other_weight[pairs[pair, 1]]
@@ -86,22 +102,22 @@ def _pair_greedily(pairs: Array, weight: Array, other_weight: Array) -> tuple[fl
 
 @jit
 def _compare_all(
-    first: tuple[Array, Array, Array], second: tuple[Array, Array, Array], rows: Array, others: Array, shifts: Array
-) -> tuple[Array, Array]:
-    """Each side is ragged m/z, weights and their offsets."""
-    scores, counts, pairs = np.zeros(len(rows)), np.zeros(len(rows), np.int64), np.empty((1024, 2), np.int64)
+    first: _FlatSpectra, second: _FlatSpectra, rows: IntArray, other_rows: IntArray, shifts: FloatArray
+) -> tuple[FloatArray, IntArray]:
+    """The compiled loop of `cosines`. `rows`, `other_rows`, `shifts` and both results are (n,)."""
+    scores = np.zeros(len(rows))
+    counts = np.zeros(len(rows), np.int64)
+    pairs = np.empty((1024, 2), np.int64)
     for i in range(len(rows)):
-        own, other = (
-            slice(first[2][rows[i]], first[2][rows[i] + 1]),
-            slice(second[2][others[i]], second[2][others[i] + 1]),
-        )
-        while True:
-            used = _find_pairs(first[0][own], second[0][other], 0.0, pairs, 0)
+        own = slice(first.offsets[rows[i]], first.offsets[rows[i] + 1])
+        other = slice(second.offsets[other_rows[i]], second.offsets[other_rows[i] + 1])
+        while True:  # a second time only if `pairs` was too small
+            used = _find_pairs(first.mz[own], second.mz[other], 0.0, pairs, 0)
             if abs(shifts[i]) > TOLERANCE_DA:
-                used = _find_pairs(first[0][own], second[0][other], shifts[i], pairs, used)
+                used = _find_pairs(first.mz[own], second.mz[other], shifts[i], pairs, used)
             if used <= len(pairs):
                 break
             pairs = np.empty((used, 2), np.int64)
         if used:
-            scores[i], counts[i] = _pair_greedily(pairs[:used], first[1][own], second[1][other])
+            scores[i], counts[i] = _pair_greedily(pairs[:used], first.weight[own], second.weight[other])
     return scores, counts

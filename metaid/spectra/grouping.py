@@ -1,11 +1,11 @@
-"""The scans of one feature, brought together: MS/MS scans are merged, and one survey scan is kept beside them."""
+"""Grouping scans into features: a feature's MS/MS scans are merged, and one survey (MS1) scan is kept with them."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged
+from metaid.core.columns import FloatArray, IntArray, Ragged
 from metaid.spectra.features import OK, Features
 from metaid.spectra.peaks import merge_peaks
 from metaid.spectra.scans import Scans
@@ -15,19 +15,24 @@ SURVEY_WINDOW_DA = 65.0
 # Scans that share an id but not a precursor are different features, as in files joined with `cat`.
 SAME_PRECURSOR_DA = 0.05
 
-# What any scan of a feature may state for all of them.
+# Fields that a feature takes from any of its scans, if its leading scan lacks them.
 _SHARED = ("precursor_mz", "polarity", "charge", "adduct", "rt_s", "ccs", "name", "formula", "smiles", "inchikey")
 _NO_SURVEY = -1
 
 
-def group_scans(scans: Scans) -> tuple[Features, Array]:
-    """The features, in the order of their first scans, and the file of each. Changes the table's columns in place."""
+def group_scans(scans: Scans) -> tuple[Features, IntArray]:
+    """Group scans into features, in the order of their first scans. Also returns the file number of each feature.
+
+    The columns of `scans` are changed in place.
+    """
     table = scans.features
     groups = _find_groups(scans)
     first = np.ones(len(scans), bool)
     first[[row for rows in groups for row in rows[1:]]] = False
-    leader, survey = np.arange(len(scans)), np.full(len(scans), _NO_SURVEY)
-    merged_into = np.where(scans.level != 1, leader, -1)
+    # A feature is known by the row of its first scan. Its leader is the scan whose fields it takes.
+    leader = np.arange(len(scans))
+    survey = np.full(len(scans), _NO_SURVEY)
+    merged_into = np.where(scans.level != 1, leader, -1)  # the feature that gets each scan's peaks, or -1
     for rows in groups:
         leader[rows[0]], fragments, survey[rows[0]] = _assign_roles(scans, rows)
         merged_into[rows] = -1
@@ -44,7 +49,7 @@ def group_scans(scans: Scans) -> tuple[Features, Array]:
     peaks: dict[str, Any] = {"mz": mz, "intensity": intensity, "ms1_mz": ms1_mz, "ms1_intensity": ms1_intensity}
     columns = {name: column[leader] for name, column in table.columns().items() if name not in peaks}
     features = replace(Features(**columns, **peaks), line=table.line[first], n_spectra=counts.astype(np.int32))
-    _set_aside_unusable(features, scans.level[leader])
+    _skip_unusable(features, scans.level[leader])
     return features, scans.file[leader]
 
 
@@ -62,6 +67,7 @@ def _find_groups(scans: Scans) -> list[list[int]]:
 
 
 def _may_be_same(table: Features, a: int, b: int) -> bool:
+    """Whether two scans agree in precursor, polarity and structure, as far as both state them."""
     return not (
         abs(table.precursor_mz[a] - table.precursor_mz[b]) > SAME_PRECURSOR_DA
         or table.polarity[a] * table.polarity[b] < 0
@@ -70,10 +76,10 @@ def _may_be_same(table: Features, a: int, b: int) -> bool:
 
 
 def _assign_roles(scans: Scans, rows: list[int]) -> tuple[int, list[int], int]:
-    """The scan whose fields stand for the feature, the scans to merge, and the survey scan."""
+    """The rows of a feature's leader, of its MS/MS scans to merge, and of its survey scan. Completes the leader."""
     table = scans.features
     stated = scans.level[rows].tolist()
-    # A writer that marks its MS/MS blocks means something else by an unmarked one.
+    # A scan without a level is MS/MS, unless the feature has scans that are marked as MS/MS: then it is a survey scan.
     levels = {row: level or (1 if 2 in stated else 2) for row, level in zip(rows, stated, strict=True)}
     fragments = [row for row in rows if levels[row] == 2 and table.status[row] == OK]
     surveys = [row for row in rows if levels[row] == 1 and table.status[row] == OK]
@@ -90,10 +96,11 @@ def _assign_roles(scans: Scans, rows: list[int]) -> tuple[int, list[int], int]:
 
 
 def _is_known(value: object) -> bool:
-    return bool(value) and value == value
+    return bool(value) and value == value  # NaN differs from itself
 
 
 def _describe_left_out(table: Features, levels: dict[int, int]) -> list[str]:
+    """Sentences on the scans of a feature that are damaged or beyond MS/MS, if there are any."""
     rows = [row for row, level in levels.items() if level > 2 or table.status[row] != OK]
     if not rows:
         return []
@@ -103,16 +110,17 @@ def _describe_left_out(table: Features, levels: dict[int, int]) -> list[str]:
 
 
 def _choose_survey(scans: Scans, rows: list[int], precursor_mz: float) -> int:
-    """A pattern that the writer picked out, else the scan in which the precursor is strongest."""
+    """Choose a survey scan: a pattern that the file gives for the feature, else where the precursor is strongest."""
 
-    def merit(row: int) -> tuple[bool, float]:
+    def preference(row: int) -> tuple[bool, float]:
         near = np.abs(scans.features.mz[row] - precursor_mz) < SAME_PRECURSOR_DA
         return scans.is_pattern[row], scans.features.intensity[row][near].max(initial=0)
 
-    return rows[0] if len(rows) == 1 else max(rows, key=merit, default=_NO_SURVEY)
+    return rows[0] if len(rows) == 1 else max(rows, key=preference, default=_NO_SURVEY)
 
 
-def _cut_surveys(table: Features, rows: Array, precursor_mz: Array) -> tuple[Ragged, Ragged]:
+def _cut_surveys(table: Features, rows: IntArray, precursor_mz: FloatArray) -> tuple[Ragged, Ragged]:
+    """The m/z and intensities of the survey peaks near each feature's precursor. `rows` are the survey scans."""
     has_one = rows != _NO_SURVEY
     mz, intensity = table.mz.take(rows[has_one]), table.intensity.take(rows[has_one])
     mz = Ragged(mz.values, mz.offsets[np.concatenate([[0], has_one.cumsum()])])
@@ -120,8 +128,11 @@ def _cut_surveys(table: Features, rows: Array, precursor_mz: Array) -> tuple[Rag
     return mz.where(near), mz.with_values(intensity.values).where(near)
 
 
-def _set_aside_unusable(features: Features, level: Array) -> None:
-    """Their peaks stay: a library record with a structure and an adduct can do without a precursor."""
+def _skip_unusable(features: Features, level: IntArray) -> None:
+    """Give a status and a reason to features that are not MS/MS, or lack peaks or a precursor.
+
+    Their peaks stay, since a library record with a structure and an adduct can do without a precursor.
+    """
     for unusable, status, reason in (
         (level == 1, "not_msms", "It is a single-stage (MS1 or electron-ionisation) spectrum, not MS/MS."),
         (level > 2, "not_msms", "It is a later stage than MS/MS (MS3 or beyond)."),

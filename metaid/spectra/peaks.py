@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, offsets_of
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Ragged, offsets_of
 from metaid.core.jit import jit
 
 # Peaks of different scans this close are one ion: about twice the scatter of an Orbitrap or a Q-TOF.
@@ -11,7 +11,7 @@ MERGE_FLOOR_DA = 0.003
 MAX_MZ = 1e6
 
 _MAX_INTENSITY = 1e30  # leaves room for sums in single precision
-# A valley parts two peaks, in m/z or in time, if it is this low against both.
+# A valley separates two peaks, in m/z or in time, if it is at most this share of the height of both.
 _VALLEY_SHARE = 0.6
 # A profile has a good share of its points in fine, evenly spaced runs. It is sampled every 0.001 to 0.03 by Orbitraps
 # and time-of-flight instruments, and every 0.08 by ion traps. Files mark profiles wrongly in both directions, so a mark
@@ -22,15 +22,21 @@ _MARKED_STEP_DA, _MARKED_RUN = 0.12, 3
 _UNMARKED_STEP_DA, _UNMARKED_RUN = 0.03, 5
 
 
-def tidy_peaks(written: Ragged, is_profile: Array) -> tuple[Ragged, Ragged, Array]:
-    """From cells of (m/z, intensity) rows: ascending centroids without zeros or repeats, and which cells were valid."""
+def tidy_peaks(written: Ragged, is_profile: BoolArray) -> tuple[Ragged, Ragged, BoolArray]:
+    """Sort and centroid peak lists, drop zeros, and add up repeated m/z.
+
+    Each cell of `written` has rows of (m/z, intensity). Returns the m/z, the intensities, and whether each list was
+    valid. A list with an impossible value comes back empty.
+    """
     mz, intensity = written.values.T.copy()
     owners = written.owners
     # Subtracting a baseline leaves a profile with points below zero.
     floor = np.where(is_profile, -_MAX_INTENSITY, 0)[owners] if is_profile.any() else 0
     is_valid = np.ones(len(written), bool)
-    is_valid[owners[~((mz >= 0) & (mz < MAX_MZ) & (intensity >= floor) & (intensity < _MAX_INTENSITY))]] = False
-    for row in np.unique(owners[1:][(mz[1:] < mz[:-1]) & (owners[1:] == owners[:-1])]).tolist():
+    is_possible = (mz >= 0) & (mz < MAX_MZ) & (intensity >= floor) & (intensity < _MAX_INTENSITY)
+    is_valid[owners[~is_possible]] = False
+    out_of_order = (mz[1:] < mz[:-1]) & (owners[1:] == owners[:-1])
+    for row in np.unique(owners[1:][out_of_order]).tolist():
         cell = slice(written.offsets[row], written.offsets[row + 1])
         order = mz[cell].argsort(kind="stable")
         mz[cell], intensity[cell] = mz[cell][order], intensity[cell][order]
@@ -38,7 +44,7 @@ def tidy_peaks(written: Ragged, is_profile: Array) -> tuple[Ragged, Ragged, Arra
     return Ragged(mz[: offsets[-1]], offsets), Ragged(intensity[: offsets[-1]].astype(np.float32), offsets), is_valid
 
 
-def merge_peaks(mz: Ragged, intensity: Ragged, counts: Array) -> tuple[Ragged, Ragged]:
+def merge_peaks(mz: Ragged, intensity: Ragged, counts: IntArray) -> tuple[Ragged, Ragged]:
     """Merge consecutive cells, `counts[i]` of them into cell i. Intensities add up, and weight the mean m/z."""
     pooled = Ragged(mz.values, mz.offsets[offsets_of(counts)])
     masses, heights = mz.values.copy(), intensity.values.astype(np.float64)
@@ -52,8 +58,8 @@ def merge_peaks(mz: Ragged, intensity: Ragged, counts: Array) -> tuple[Ragged, R
 
 
 @jit
-def find_peak_end(heights: Array, start: int, stop: int) -> int:
-    """Where the peak that begins at `start` gives way to the next: just past a deep valley, or at `stop`."""
+def find_peak_end(heights: FloatArray, start: int, stop: int) -> int:
+    """The index at which the peak that begins at `start` ends: just past a deep valley, or at `stop`."""
     apex = valley = start
     for i in range(start + 1, stop):
         if heights[valley] <= _VALLEY_SHARE * min(heights[apex], heights[i]) and min(heights[apex], heights[i]) > 0:
@@ -66,16 +72,20 @@ def find_peak_end(heights: Array, start: int, stop: int) -> int:
 
 
 @jit
-def _tidy_sorted(mz: Array, intensity: Array, offsets: Array, is_profile: Array, is_valid: Array) -> Array:
-    """Compact the (n,) arrays in place, and return their new offsets."""
+def _tidy_sorted(
+    mz: FloatArray, intensity: FloatArray, offsets: IntArray, is_profile: BoolArray, is_valid: BoolArray
+) -> IntArray:
+    """Centroid and compact sorted peak lists in place, and return their new offsets. `mz` and `intensity` are (n,)."""
     new_offsets = offsets.copy()
     count = 0
     for row in range(len(is_valid)):
         start, stop = offsets[row], offsets[row + 1]
-        step = _profile_step(mz, start, stop, is_profile[row]) if is_valid[row] else 0.0
+        if not is_valid[row]:
+            stop = start
+        step = _profile_step(mz, start, stop, is_profile[row])
         if step > 0:
             stop = _centroid(mz, intensity, start, stop, 3 * step)
-        for i in range(start, stop if is_valid[row] else start):
+        for i in range(start, stop):
             if mz[i] > 0 and intensity[i] > 1 / _MAX_INTENSITY:
                 if count > new_offsets[row] and mz[i] == mz[count - 1]:
                     intensity[count - 1] += intensity[i]
@@ -87,10 +97,12 @@ def _tidy_sorted(mz: Array, intensity: Array, offsets: Array, is_profile: Array,
 
 
 @jit
-def _profile_step(mz: Array, start: int, stop: int, is_marked: bool) -> float:
+def _profile_step(mz: FloatArray, start: int, stop: int, is_marked: bool) -> float:
     """The widest sampling step of a profile, or 0 for centroids."""
     max_step, min_run = (_MARKED_STEP_DA, _MARKED_RUN) if is_marked else (_UNMARKED_STEP_DA, _UNMARKED_RUN)
-    in_runs, run, widest = 0, 2, 0.0
+    in_runs = 0  # points in evenly spaced runs of at least `min_run`
+    run = 2  # the length of the current run
+    widest = 0.0
     for i in range(start + 2, stop):
         step, before = mz[i] - mz[i - 1], mz[i - 1] - mz[i - 2]
         run = run + 1 if step < max_step and abs(step - before) < 0.1 * step + _ROUNDING_DA else 2
@@ -101,8 +113,8 @@ def _profile_step(mz: Array, start: int, stop: int, is_marked: bool) -> float:
 
 
 @jit
-def _centroid(mz: Array, intensity: Array, start: int, stop: int, max_step: float) -> int:
-    """Replace the points from `start` on by their peaks, and return where those end."""
+def _centroid(mz: FloatArray, intensity: FloatArray, start: int, stop: int, max_step: float) -> int:
+    """Overwrite the profile points from `start` to `stop` with their centroids, and return where the centroids end."""
     count = first = start
     while first < stop:
         gap = first + 1
@@ -114,12 +126,13 @@ def _centroid(mz: Array, intensity: Array, start: int, stop: int, max_step: floa
         while first < gap:
             end = find_peak_end(intensity, first, gap)
             mz[count], intensity[count] = _locate_apex(mz, intensity, first, end)
-            count, first = count + 1, end
+            count += 1
+            first = end
     return count
 
 
 @jit
-def _locate_apex(mz: Array, intensity: Array, start: int, stop: int) -> tuple[float, float]:
+def _locate_apex(mz: FloatArray, intensity: FloatArray, start: int, stop: int) -> tuple[float, float]:
     """The centre of the Gaussian through a peak's top three points, and its greatest height."""
     top = start
     for i in range(start, stop):
@@ -135,21 +148,26 @@ def _locate_apex(mz: Array, intensity: Array, start: int, stop: int) -> tuple[fl
 
 
 @jit
-def _absorb_neighbours(mz: Array, intensity: Array, tallest_first: Array) -> None:
-    """Each peak of ascending (n,) arrays takes in the lower free ones within tolerance, which are left at zero."""
+def _absorb_neighbours(mz: FloatArray, intensity: FloatArray, tallest_first: IntArray) -> None:
+    """Merge peaks in place: from the tallest down, each takes in the unmerged peaks within tolerance.
+
+    The arrays are (n,), and `mz` is ascending. A peak that was taken in is left with no intensity.
+    """
     is_free = np.ones(len(mz), np.bool_)
     for top in tallest_first:
         if not is_free[top]:
             continue
         tolerance = max(MERGE_FLOOR_DA, mz[top] * MERGE_PPM * 1e-6)
-        total, moment = intensity[top], 0.0
+        total = intensity[top]
+        moment = 0.0
         is_free[top] = False
         for step in (-1, 1):
             i = top + step
             while 0 <= i < len(mz) and is_free[i] and abs(mz[i] - mz[top]) <= tolerance:
                 total += intensity[i]
                 moment += intensity[i] * (mz[i] - mz[top])
-                intensity[i], is_free[i] = 0.0, False
+                intensity[i] = 0.0
+                is_free[i] = False
                 i += step
         mz[top] += moment / total
         intensity[top] = total

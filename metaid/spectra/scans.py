@@ -7,14 +7,13 @@ from operator import attrgetter
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table, offsets_of, texts
+from metaid.core.columns import Array, BoolArray, FloatArray, IntArray, Ragged, Table, TextArray, offsets_of, texts
 from metaid.spectra.features import OK, Features
 from metaid.spectra.peaks import tidy_peaks
 
 # Profile survey scans of time-of-flight instruments, the largest real spectra, have up to about a million points.
 MAX_PEAKS = 2_000_000
-# Times without a unit are minutes, unless that would make a run longer than those of small molecules are.
-MAX_RUN_MIN = 100.0
+_MAX_RUN_MIN = 100.0  # chromatographic runs of small molecules are shorter
 NO_PEAKS = np.zeros((0, 2))
 
 
@@ -23,7 +22,7 @@ class Scan:
     """One spectrum and what its file says about it. Fields without a comment are as in `Features`."""
 
     line: int
-    peaks: Array  # (n, 2): m/z and intensity, as written
+    peaks: FloatArray  # (n, 2): m/z and intensity, as written
     feature_id: str = ""
     group: str = ""  # equal for the scans of one feature within a file; empty for a scan on its own
     level: int = 0  # 1 for a survey scan, 2 for MS/MS, 0 if the file does not say
@@ -51,11 +50,12 @@ class Scan:
     is_pattern: bool = False  # a survey scan that is already reduced to this feature's ions
 
     def skip(self, status: str, reason: str) -> None:
-        """Set the scan aside, unless it already is."""
+        """Mark the scan as unusable. The first reason given is the one that is kept."""
         if self.status == OK:
             self.status, self.reason = status, reason
 
     def remark(self, sentence: str) -> None:
+        """Add a sentence to `reason`, without changing the status."""
         self.reason = f"{self.reason} {sentence}".lstrip()
 
 
@@ -64,38 +64,46 @@ class Scans(Table):
     """Scans as columns, with tidy peaks. Survey scans, too, have theirs in `features.mz`."""
 
     features: Features
-    file: Array  # int32: the number of the scan's file
-    group: Array  # int64: a hash of the file and the group, or 0
-    level: Array  # int8
-    rt_unitless: Array  # float64
-    inchi: Array  # text
-    is_pattern: Array  # bool
+    file: IntArray  # int32: the number of the scan's file
+    group: IntArray  # int64: a hash of the file and the group, or 0
+    level: IntArray  # int8
+    rt_unitless: FloatArray  # float64
+    inchi: TextArray
+    is_pattern: BoolArray
 
 
-_NAMES = [field.name for field in fields(Scan)]
+_SCAN_FIELDS = [field.name for field in fields(Scan)]
 _TYPES: dict[str, type] = {"line": np.int64, "level": np.int8, "polarity": np.int8, "charge": np.int8}
 _TYPES |= dict.fromkeys(["precursor_mz", "rt_s", "rt_unitless", "ccs"], np.float64)
 _TYPES |= dict.fromkeys(["is_profile", "is_pattern"], np.bool_)
 
 
-def hash_keys(files: Array, keys: Sequence[str] | Array) -> Array:
-    """Stands in for (file, key) where a whole run's keys would take too much memory. Valid in this process only."""
+def guess_time_unit_s(latest: float) -> float:
+    """The unit, in seconds, of retention times that state none: minutes, unless the latest would then be too late."""
+    return 1.0 if latest > _MAX_RUN_MIN else 60.0
+
+
+def hash_keys(files: IntArray, keys: Sequence[str] | TextArray) -> IntArray:
+    """A hash of each (file, key), since all the keys would take too much memory. Valid in this process only."""
     return np.fromiter(map(hash, zip(files.tolist(), keys, strict=True)), np.int64, len(keys))
 
 
 def tabulate(scans: Sequence[Scan], files: Sequence[int]) -> Scans:
-    """At least one scan, as a table. Scans with impossible peaks are set aside, and profile scans centroided."""
-    values = dict(zip(_NAMES, zip(*map(attrgetter(*_NAMES), scans), strict=True), strict=True))
+    """Turn one or more scans into a table. Scans with impossible peaks are skipped, and profiles centroided."""
+    values = dict(zip(_SCAN_FIELDS, zip(*map(attrgetter(*_SCAN_FIELDS), scans), strict=True), strict=True))
     peaks = values.pop("peaks")
-    columns = {name: np.array(v, _TYPES[name]) if name in _TYPES else texts(v) for name, v in values.items()}
+    columns: dict[str, Array] = {
+        name: np.array(v, _TYPES[name]) if name in _TYPES else texts(v) for name, v in values.items()
+    }
     written = Ragged(np.concatenate(peaks), offsets_of(list(map(len, peaks))))
     mz, intensity, is_valid = tidy_peaks(written, columns.pop("is_profile"))
     invalid = ~is_valid & (columns["status"] == OK)
     columns["status"][invalid] = "bad_record"
     columns["reason"][invalid] = "A peak has a negative, infinite or missing m/z or intensity."
 
-    file, group = np.array(files, np.int32), columns.pop("group")
-    own = {field.name: columns.pop(field.name) for field in fields(Scans) if field.name in columns}
+    file = np.array(files, np.int32)
+    group = columns.pop("group")
+    scan_columns = {field.name: columns.pop(field.name) for field in fields(Scans) if field.name in columns}
     empty = np.zeros(len(scans) + 1, np.int64)
     features = Features(
         **columns,
@@ -105,4 +113,4 @@ def tabulate(scans: Sequence[Scan], files: Sequence[int]) -> Scans:
         ms1_mz=Ragged(mz.values[:0], empty),
         ms1_intensity=Ragged(intensity.values[:0], empty),
     )
-    return Scans(features, file, np.where(group != "", hash_keys(file, group), 0), **own)
+    return Scans(features, file, np.where(group != "", hash_keys(file, group), 0), **scan_columns)

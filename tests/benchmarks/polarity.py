@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 
 import metaid.data
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, format_formula, formula_mass, unsaturation
+from metaid.inputs.spectra import load_markers
 from metaid.spectra.features import OK, Features
-from metaid.spectra.polarity import MARKER_TOLERANCE_DA, Ballot, Markers
-from metaid.spectra.whole_files import load_markers
+from metaid.spectra.polarity import MARKER_TOLERANCE_DA, Markers, PolarityVotes
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
@@ -90,9 +90,9 @@ def fit(path):
 
 
 def verdict(log_odds):
-    ballot = Ballot()
-    ballot.add(log_odds)
-    return ballot.polarity
+    votes = PolarityVotes()
+    votes.add(log_odds)
+    return votes.polarity
 
 
 @click.command()

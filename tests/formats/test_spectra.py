@@ -154,7 +154,7 @@ TEMPLATES = {
 def test_what_is_written_is_read_back(kind, seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr("metaid.formats.common.text._BLOCK_BYTES", rng.choice([256, 4096]))
-    monkeypatch.setattr("metaid.stages.parse.BLOCK_SCANS", rng.choice([7, 100]))
+    monkeypatch.setattr("metaid.inputs.spectra_files.BLOCK_SCANS", rng.choice([7, 100]))
     mark, gap = rng.choice(".,"), rng.choice([" ", "\t", "   "])
     text, expected = "", []
     for index in range(30):

@@ -2,12 +2,13 @@ import gzip
 import itertools
 import random
 import shutil
+from compression import zstd
 
 import numpy as np
 import pytest
 
 from metaid.core.columns import Ragged
-from metaid.stages import parse as stage
+from metaid.inputs import spectra_files
 from tests.formats.support import CAFFEINE, PEAKS, load, mgf, parse, save
 
 ANIONS = [(59.0139, 50), (71.0139, 60), (78.9591, 90), (89.0244, 70), (96.9696, 99), (101.0244, 40), (113.0244, 30)]
@@ -37,7 +38,7 @@ def test_results_do_not_depend_on_blocks(tmp_path, monkeypatch):
     whole = parse(tmp_path, path)
     assert whole.feature_id.tolist() == [*dict.fromkeys(str(key) for key, _ in keys), "x", "x_2", "x_3"]
     for size in (1, 7):
-        monkeypatch.setattr(stage, "BLOCK_SCANS", size)
+        monkeypatch.setattr(spectra_files, "BLOCK_SCANS", size)
         for name, column in parse(tmp_path, path, force=True).columns().items():
             other = getattr(whole, name)
             np.testing.assert_equal(*((vars(column), vars(other)) if isinstance(column, Ragged) else (column, other)))
@@ -67,6 +68,19 @@ def test_folders_and_archives_survive_other_and_damaged_files(tmp_path, archive)
     assert dict(zip(features.source, features.status, strict=True)) == {
         f"{path.name}/{k}": v for k, v in expected.items()
     }
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("zst", zstd)])
+def test_a_compressed_file_that_is_named_like_spectra_is_reported_if_it_holds_none(tmp_path, suffix, module):
+    save(tmp_path / "d/a.mgf", mgf())
+    for name in ("b.mgf", "notes.txt"):
+        save(tmp_path / f"d/{name}.{suffix}", module.compress(b"Hi"))
+    features = parse(tmp_path, tmp_path / "d")
+    assert (features.source.tolist(), features.status.tolist()) == (
+        ["d/a.mgf", f"d/b.mgf.{suffix}"],
+        ["ok", "bad_file"],
+    )
+    assert features.reason[1].endswith("is not MGF, MSP, MassBank, SIRIUS .ms, mzML, mzXML or an MS-DIAL table.")
 
 
 def test_polarity_comes_from_the_file_then_the_option_then_the_fragments(tmp_path, metaid):

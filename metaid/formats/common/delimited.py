@@ -33,12 +33,12 @@ csv.field_size_limit(MAX_LINE_LENGTH)
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """The rows that are not empty. Cells are stripped, and spreadsheet escapes undone."""
+    """The rows of a table that are not empty. Cells are stripped, and spreadsheet escapes undone."""
     return split_rows(read_lines(path))
 
 
 def split_rows(lines: Iterator[str]) -> Iterator[Row]:
-    """As `read_rows`, from lines without their ends."""
+    """Split lines, given without their ends, into rows as `read_rows` does. The delimiter is detected."""
     numbered = enumerate(lines, 1)
     ahead = deque(islice(dropwhile(lambda entry: not entry[1].strip(), numbered), _SAMPLE_LINES))
     declared = _DECLARATION.fullmatch(ahead[0][1]) if ahead else None
@@ -62,13 +62,13 @@ class Header:
     columns: dict[str, int]
 
     def cell(self, cells: Sequence[str], column: str) -> str:
-        """Empty if the table lacks the column, or the row stops short of it."""
+        """A row's cell in a column. Empty if the table lacks the column, or the row stops short of it."""
         index = self.columns.get(column, len(cells))
         return cells[index] if index < len(cells) else ""
 
 
 def match_columns(names: Sequence[str], synonyms: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """The position of each wanted column that is there, by the first of its synonyms that is."""
+    """Find the position of each wanted column among a header's names. Earlier synonyms are preferred."""
     positions = {normalise_key(name.lstrip("#")): index for index, name in reversed(list(enumerate(names)))}
     found = {}
     for column, spellings in synonyms.items():
@@ -80,7 +80,10 @@ def match_columns(names: Sequence[str], synonyms: Mapping[str, Sequence[str]]) -
 def find_header(
     rows: Iterator[Row], synonyms: Mapping[str, Sequence[str]], required: Iterable[Sequence[str]]
 ) -> tuple[Header | None, Iterator[Row]]:
-    """The first row with at least one column of each required group, and the rows below it; else None and all rows."""
+    """Find the header, which is the first row with at least one column of each `required` group.
+
+    Returns it and the rows below it, or else None and all the rows.
+    """
     groups = list(required)
     top = list(islice(rows, MAX_TITLE_ROWS))
     for index, (line, cells) in enumerate(top):
@@ -129,12 +132,14 @@ def _format_cell(value: Any, delimiter: str) -> str:
 
 
 def _unescape(cell: str) -> str:
+    """Undo a spreadsheet's ways of marking a cell as text: `'=x` and `="x"`."""
     if cell.startswith("'") and _FORMULA_START.match(cell):
         return cell[1:]
     return cell[2:-1] if cell.startswith("=") and _QUOTED.fullmatch(cell, 1) else cell
 
 
 def _plain_number(text: str, decimal_comma: bool) -> str:
+    """Rewrite a number without thousands separators, and with a decimal point."""
     text = _SPACE_IN_NUMBER.sub("", text.strip().translate(_TYPOGRAPHY))
     if _GROUPED[","].fullmatch(text) and (not decimal_comma or "." in text or text.count(",") > 1):
         return text.replace(",", "")
@@ -142,7 +147,7 @@ def _plain_number(text: str, decimal_comma: bool) -> str:
 
 
 def _choose_delimiter(lines: list[str]) -> str:
-    """The one that most lines have, and have equally often. A table of one column counts as tab-separated."""
+    """The delimiter that most lines have, and have equally often. A table of one column counts as tab-separated."""
     bare = [line for line in _QUOTED.sub("_", "\n".join(lines)).split("\n") if line.strip() and line[0] != "#"]
 
     def regularity(delimiter: str) -> int:
@@ -157,7 +162,11 @@ def _choose_delimiter(lines: list[str]) -> str:
 def _split_quoted(
     line: str, delimiter: str, ahead: deque[tuple[int, str]], source: Iterator[tuple[int, str]]
 ) -> list[str]:
-    """A quoted cell may go on for several lines, but a stray quote must not swallow the rows below it."""
+    """Split a line that has quotes into cells.
+
+    A quoted cell may go on for several lines, but a stray quote must not swallow the rows below it. So further lines
+    are moved from `source` to the queue `ahead`, and leave the queue only if the row turns out to be valid.
+    """
 
     def following() -> Iterator[str]:
         yield line + "\n"

@@ -15,7 +15,7 @@ from metaid.formats.common.files import Member, open_single
 # The longest real lines are rows of alignment tables that hold whole spectra: under a megabyte.
 MAX_LINE_LENGTH = 16_000_000
 _BLOCK_BYTES = 1 << 18
-# Strictest first. Nearly any bytes are valid Windows-1252, and a lone µ gives a language model nothing to go on.
+# Strictest first. Nearly any bytes are valid Windows-1252, and a lone µ is too little for statistical detection.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 _NO_VALUE = frozenset(["", "n/a", "na", "#n/a", "nan", "none", "null", "unknown"])
@@ -23,7 +23,7 @@ _NOT_IN_KEY = re.compile(r"[\s_-]+")
 
 
 def read_blocks(member: Member) -> Iterator[str]:
-    """Blocks of whole lines, each line ending in a line feed."""
+    """Decode a file into blocks of whole lines, each line ending in a line feed."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     rest = ""
     for text in _decode(member):
@@ -63,7 +63,7 @@ def is_blank(value: str) -> bool:
 
 
 def _decode(member: Member) -> Iterator[str]:
-    """ASCII says nothing about the encoding, so the first block with anything else is the one that is judged."""
+    """Decode a file piece by piece. The encoding is detected from the first block that is not plain ASCII."""
     decoder = None
     while block := member.stream.read(_BLOCK_BYTES):
         if decoder is None and not block.isascii():

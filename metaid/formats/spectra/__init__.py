@@ -1,1 +1,1 @@
-"""Readers of spectrum files: one module for each format."""
+"""Readers of spectrum files, with one module for each format. `detect` chooses one, and says how to add one."""

@@ -66,15 +66,18 @@ class Ion(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def meaning_of(key: str) -> str:
-    """Our name for a field, or nothing if it is of no use to us."""
+    """The key in `_SYNONYMS` for a file's field name, such as `precursor` for `PEPMASS`. Empty for an unused field."""
     return _MEANINGS.get(normalise_key(key.rpartition("|")[2]), "")  # mzVault: `MS:1000744|Selected Ion m/z`
 
 
 @lru_cache(maxsize=4096)
 def read_ion(adduct_text: str, mode: str, charge_text: str) -> Ion:
-    """The adduct outranks the ion mode, which outranks a signed charge."""
+    """Read a record's adduct, ion mode and charge.
+
+    For the polarity, the adduct outranks the ion mode, which outranks a signed charge.
+    """
     charge, charge_sign = _read_charge(charge_text)
-    name, remark = "", ""
+    name = remark = ""
     if adduct := _read_adduct(adduct_text):
         name, charge, adduct_sign = adduct.name, abs(adduct.charge), adduct.polarity
     else:
@@ -97,7 +100,10 @@ def split_adduct(name: str) -> tuple[str, str]:
 
 
 def read_precursor(text: str) -> float:
-    """The m/z, which may be followed by an intensity, or end a chain of stages. NaN for 0. Raises ValueError."""
+    """Read a precursor m/z, which is NaN if given as 0 or -1. Raises ValueError.
+
+    An intensity may follow it. Of a chain of stages, such as `300/200`, the last is read.
+    """
     word = text.rpartition("/")[2].split()
     mz = parse_number(word[0].rstrip(",;") if word else "")
     if mz >= MAX_MZ or (mz < 0 and mz != -1):
@@ -118,12 +124,13 @@ def read_time(text: str) -> tuple[float, float | None]:
         value = (parse_number(match[1]) + parse_number(match[2] or match[1])) / 2
     if value > _MAX_TIME or (value < 0 and value != -1):
         raise ValueError(f"{text!r} is out of range")
-    return value if value >= 0 else math.nan, _SECONDS_IN[unit[1].lower()] if unit else None
+    unit_s = _SECONDS_IN[unit[1].lower()] if unit else None
+    return (value if value >= 0 else math.nan), unit_s
 
 
 @lru_cache(maxsize=256)
 def read_level(text: str) -> int:
-    """From `2`, `MS2`, `MS/MS`, `MS` or `MSn`; 0 for anything else, such as MS-DIAL's `Centroid`."""
+    """Read an MS level such as `2`, `MS2`, `MS/MS`, `MS` or `MSn`. Other text, like MS-DIAL's `Centroid`, is 0."""
     key = normalise_key(text)
     digit = re.fullmatch(r"(?:ms)?([1-9])(?:\.0)?", key)
     return int(digit[1]) if digit else {"ms": 1, "ms/ms": 2, "msms": 2, "msn": 3}.get(key, 0)
@@ -131,7 +138,7 @@ def read_level(text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def read_formula(text: str) -> str:
-    """In Hill order and without a charge sign; empty if it is not one formula."""
+    """Rewrite a formula in Hill order and without a charge sign. Empty if the text is not one formula."""
     from metaid.chem.formula import format_formula, parse_formula
 
     match = _FORMULA.fullmatch(text.replace(" ", ""))
@@ -139,6 +146,12 @@ def read_formula(text: str) -> str:
         return format_formula(parse_formula(match[1])) if match else ""
     except ValueError:
         return ""
+
+
+def split_first_word(text: str) -> tuple[str, str]:
+    """The first word of a text, and the rest. Either may be empty."""
+    words = text.split(None, 1)
+    return (words[0] if words else ""), (words[1] if len(words) > 1 else "")
 
 
 def quote(text: str) -> str:
@@ -161,7 +174,9 @@ def _read_adduct(text: str) -> Adduct | None:
 
 def _read_mode(text: str) -> int:
     key = text.lower().removeprefix("esi").strip(" ()")
-    return 1 if key.startswith("pos") or key in ("p", "+") else -1 if key.startswith("neg") or key in ("n", "-") else 0
+    if key.startswith("pos") or key in ("p", "+"):
+        return 1
+    return -1 if key.startswith("neg") or key in ("n", "-") else 0
 
 
 def _read_charge(text: str) -> tuple[int, int]:
@@ -171,5 +186,8 @@ def _read_charge(text: str) -> tuple[int, int]:
         return 0, 0
     signs = match[1] + match[3]
     is_list = any(map(str.isdigit, text[match.end() :]))
-    count = 1 if text == "-0" else 0 if is_list else int(match[2] or 0)
-    return count if count <= _MAX_CHARGE else 0, -1 if "-" in signs else 1 if signs else 0
+    count = 0 if is_list else int(match[2] or 0)
+    if text == "-0":  # Agilent's singly charged anion
+        count = 1
+    sign = -1 if "-" in signs else 1 if signs else 0
+    return (count if count <= _MAX_CHARGE else 0), sign

@@ -7,16 +7,21 @@ from metaid.formats.spectra.peak_lines import Line, starts_as_peak
 from metaid.formats.spectra.record import Record
 from metaid.spectra.scans import Scan
 
+SIGNATURE = r"^[ \t]*BEGIN IONS"
+
 # Fields above the first block that hold for every block.
 _DEFAULTS = ("charge", "mode", "adduct", "level", "instrument", "instrument_type", "collision_energy", "licence")
 _COMMENT_MARKS = "#;!/"
 
 
 def read_mgf(lines: Iterable[Line]) -> Iterator[Scan]:
-    """Lines outside any block are gathered too: they are defaults at the top, and damage if they have peaks."""
+    """Read one scan from each block between BEGIN IONS and END IONS.
+
+    Fields above the first block are defaults for all blocks. Peaks outside a block are reported as a damaged record.
+    """
     record: Record | None = None
     is_open = False
-    defaults: dict[str, str] | None = None
+    defaults: dict[str, str] | None = None  # None until the first block
     for number, text in lines:
         if not isinstance(text, str):
             record = record or Record(number)
@@ -32,13 +37,16 @@ def read_mgf(lines: Iterable[Line]) -> Iterator[Scan]:
         elif (marker := text[:10].upper()).startswith("END IONS"):
             if record:
                 yield _finish(record, defaults, is_open, is_closed=True)
-            record, is_open = None, False
+            record = None
+            is_open = False
         elif marker == "BEGIN IONS" or (not is_open and "BEGIN IONS".startswith(marker)):
             if record and (is_open or record.n_peaks):
                 yield _finish(record, defaults, is_open, is_closed=False)
             elif record and defaults is None:
                 defaults = {meaning: record.fields[meaning] for meaning in _DEFAULTS if meaning in record.fields}
-            record, is_open, defaults = Record(number), True, defaults or {}
+            record = Record(number)
+            is_open = True
+            defaults = defaults or {}
         elif record and is_open and (record.n_peaks or starts_as_peak(text)):
             record.add_peak_line(number, text)
     if record and (is_open or record.n_peaks):

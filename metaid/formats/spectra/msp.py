@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from metaid.formats.spectra.fields import meaning_of
 from metaid.formats.spectra.peak_lines import Line, starts_as_peak
-from metaid.formats.spectra.record import MAX_FIELD_LENGTH, Record, attribute_time
+from metaid.formats.spectra.record import MAX_FIELD_LENGTH, Record, settle_repository_time
 from metaid.spectra.features import OK
 from metaid.spectra.scans import Scan
+
+SIGNATURE = r"^[ \t]*(?:(?:num[ _]?peaks|precursor[ _]?mz)[ \t]*:|MS:\d+\|)"
 
 _FIELD = re.compile(r"(?:MS:\d+\|)?([^:=]*)[:=]?(.*)")
 _EMPTY_THEN_KEY = re.compile(r"\s*[A-Za-z]+:")  # `RETENTIONTIME: CCS: 140`
@@ -31,7 +33,10 @@ _SCAN_POLARITIES = {"positive scan", "negative scan"}
 
 
 def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
-    """A record ends at a blank line or, where writers leave that out, when a field comes again after the peaks."""
+    """Read one scan from each record.
+
+    A record ends at a blank line or, where writers leave that out, when a field comes again after the peaks.
+    """
     record: Record | None = None
     seen: set[str] = set()
     after_blank = False
@@ -41,7 +46,7 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
                 yield _finish(record)
                 record = None
             record = record or Record(number)
-            record.add_peak_line(number, text, has_columns=False) if isinstance(text, str) else record.add_peaks(text)
+            record.add_line(number, text, has_columns=False)
         elif text and not text.startswith("#"):
             key, value = _split_field(text)
             meaning = meaning_of(key)
@@ -49,7 +54,8 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
             if record and (after_blank or repeats):
                 if record.fields or record.n_peaks:
                     yield _finish(record)
-                record, seen = None, set()
+                record = None
+                seen = set()
             record = record or Record(number)
             if meaning:
                 seen.add(meaning)
@@ -85,7 +91,7 @@ def _split_comment(comment: str) -> list[tuple[str, str]]:
 
 
 def _finish(record: Record) -> Scan:
-    """Comments and names give only what no field does."""
+    """Turn a record into a scan. Values in its comment or its name fill in for the fields that it lacks."""
     comment = record.fields.pop("comment", "")
     items = _split_comment(comment)
     for key, value in items:
@@ -103,7 +109,7 @@ def _finish(record: Record) -> Scan:
     scan = record.to_scan()
     if items:
         scan.contributor = scan.contributor or next((value for key, value in items if key == "submitter"), "")
-        attribute_time(scan, [value for key, value in items if key in _METHOD_ITEMS])
+        settle_repository_time(scan, [value for key, value in items if key in _METHOD_ITEMS])
     if record.lacks_peaks() and scan.status == OK:
         scan.remark(f"It announces {record.fields['n_peaks']} peaks, but has {record.n_peaks}.")
     return scan

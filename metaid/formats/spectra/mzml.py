@@ -15,7 +15,7 @@ import numpy as np
 from lxml import etree
 from pyteomics.auxiliary import PyteomicsError
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.errors import InputError
 from metaid.formats.common.files import HEAD_BYTES, Member
 from metaid.formats.spectra.fields import read_ion
@@ -40,6 +40,7 @@ class _TooLargeError(ValueError):
 def read_xml(member: Member) -> Iterator[Scan]:
     """Every mass spectrum of a run, survey scans too."""
     is_mzml = _check_root(member) != "mzXML"
+    describe = _describe_mzml if is_mzml else _describe_mzxml
     with _seekable(member) as file:
         for spectrum in _iterate(file, is_mzml, str(member)):
             if "wavelength array" in spectrum or "electromagnetic radiation spectrum" in spectrum:
@@ -48,7 +49,7 @@ def read_xml(member: Member) -> Iterator[Scan]:
             number = _SCAN_NUMBER.fullmatch(identifier)
             scan = Scan(0, NO_PEAKS, number[1] if number else identifier)
             try:
-                (_describe_mzml if is_mzml else _describe_mzxml)(spectrum, scan)
+                describe(spectrum, scan)
                 scan.peaks = _decode_peaks(spectrum, str(member))
             except _TooLargeError:
                 scan.skip("too_many_peaks", f"It has over {MAX_PEAKS:,} peaks, which is the limit.")
@@ -58,7 +59,10 @@ def read_xml(member: Member) -> Iterator[Scan]:
 
 
 def _check_root(member: Member) -> str:
-    """Entities can be declared only in a DOCTYPE, which neither format has, so refusing it keeps them all out."""
+    """Return the name of the root element. Raises `InputError` unless the file is mzML or mzXML without a DOCTYPE.
+
+    Entities can be declared only in a DOCTYPE, which neither format has, so refusing it keeps them all out.
+    """
     parser = etree.XMLPullParser(["start"], resolve_entities=False, no_network=True, load_dtd=False, recover=True)
     parser.feed(member.stream.peek(HEAD_BYTES))
     root = next((element for _, element in parser.read_events()), None)
@@ -74,7 +78,7 @@ def _check_root(member: Member) -> str:
 
 @contextmanager
 def _seekable(member: Member) -> Iterator[IO[bytes]]:
-    """pyteomics goes back to look up parameter groups."""
+    """The member as a file that can seek, since pyteomics goes back to look up parameter groups."""
     with member.path.open("rb") if member.is_plain else tempfile.TemporaryFile() as file:
         if not member.is_plain:
             shutil.copyfileobj(member.stream, file)
@@ -83,6 +87,7 @@ def _seekable(member: Member) -> Iterator[IO[bytes]]:
 
 
 def _iterate(file: IO[bytes], is_mzml: bool, label: str) -> Iterator[dict[str, Any]]:
+    """The spectra as pyteomics gives them, with their arrays still encoded."""
     options = {"use_index": False, "decode_binary": False, "huge_tree": True, "read_schema": False}
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -114,32 +119,33 @@ def _describe_mzml(spectrum: dict[str, Any], scan: Scan) -> None:
     scan.is_profile = "profile spectrum" in spectrum
     event = (spectrum.get("scanList", {}).get("scan") or [{}])[0]
     if (time := event.get("scan start time")) is not None:
-        scan.rt_s = _if_valid(float(time) * _SECONDS_IN.get(getattr(time, "unit_info", ""), 1.0))
+        scan.rt_s = _valid_or_nan(float(time) * _SECONDS_IN.get(getattr(time, "unit_info", ""), 1.0))
     terms = spectrum.keys() | event.keys()
     mode = "positive" if "positive scan" in terms else "negative" if "negative scan" in terms else ""
     precursor = precursors[0] if precursors else {}
     ion = (precursor.get("selectedIonList", {}).get("selectedIon") or [{}])[0]
     _set_charge(scan, mode, ion.get("charge state", ""))
     scan.collision_energy = _format_number(precursor.get("activation", {}).get("collision energy", ""))
-    scan.ccs = _if_valid(float(ion.get("collisional cross sectional area", math.nan)))
+    scan.ccs = _valid_or_nan(float(ion.get("collisional cross sectional area", math.nan)))
     window = precursor.get("isolationWindow", {})
     target, below, above = (
-        _if_valid(float(window.get(f"isolation window {name}", math.nan)))
+        _valid_or_nan(float(window.get(f"isolation window {name}", math.nan)))
         for name in ("target m/z", "lower offset", "upper offset")
     )
-    _set_precursor(scan, _if_valid(float(ion.get("selected ion m/z", math.nan))), target, below, above)
+    _set_precursor(scan, _valid_or_nan(float(ion.get("selected ion m/z", math.nan))), target, below, above)
 
 
 def _describe_mzxml(spectrum: dict[str, Any], scan: Scan) -> None:
     scan.level = min(int(spectrum["msLevel"]), 9)
     scan.is_profile = spectrum.get("centroided") in (False, "0")
-    scan.rt_s = _if_valid(float(spectrum.get("retentionTime", math.nan)) * 60)  # pyteomics gives minutes
+    scan.rt_s = _valid_or_nan(float(spectrum.get("retentionTime", math.nan)) * 60)  # pyteomics gives minutes
     precursor = (spectrum.get("precursorMz") or [{}])[0]
     precursor = precursor if isinstance(precursor, dict) else {"precursorMz": precursor}
     _set_charge(scan, spectrum.get("polarity", ""), precursor.get("precursorCharge", ""))
     scan.collision_energy = _format_number(spectrum.get("collisionEnergy", ""))
-    mz, half = _if_valid(float(precursor.get("precursorMz", math.nan))), float(precursor.get("windowWideness", 0)) / 2
-    _set_precursor(scan, mz, mz, half, half)
+    mz = _valid_or_nan(float(precursor.get("precursorMz", math.nan)))
+    half_width = float(precursor.get("windowWideness", 0)) / 2
+    _set_precursor(scan, mz, mz, half_width, half_width)
 
 
 def _set_charge(scan: Scan, mode: str, charge: Any) -> None:
@@ -148,19 +154,18 @@ def _set_charge(scan: Scan, mode: str, charge: Any) -> None:
 
 
 def _set_precursor(scan: Scan, selected: float, target: float, below: float, above: float) -> None:
+    """Set the precursor from the selected ion and the isolation window, and skip a scan whose window is too wide."""
     if scan.level > 1 and below + above > MAX_ISOLATION_WIDTH:
         scan.skip("not_isolated", f"It fragments a window of {below + above:.0f} m/z (DIA or MSE), not one ion.")
-    low, high = (
-        target - (below if below > 0 else _USUAL_HALF_WIDTH),
-        target + (above if above > 0 else _USUAL_HALF_WIDTH),
-    )
+    low = target - (below if below > 0 else _USUAL_HALF_WIDTH)
+    high = target + (above if above > 0 else _USUAL_HALF_WIDTH)
     if selected > 0 and target > 0 and not low <= selected <= high:
         scan.remark(f"The selected ion, {selected:.4f}, lies outside the isolation window, whose target is used.")
         selected = target
     scan.precursor_mz = selected if selected > 0 else target if target > 0 else math.nan
 
 
-def _if_valid(number: float) -> float:
+def _valid_or_nan(number: float) -> float:
     return number if 0 <= number < _MAX_VALUE else math.nan
 
 
@@ -168,7 +173,7 @@ def _format_number(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _decode_peaks(spectrum: dict[str, Any], label: str) -> Array:
+def _decode_peaks(spectrum: dict[str, Any], label: str) -> FloatArray:
     records = [spectrum[name] for name in _ARRAYS if name in spectrum]
     codecs = {str(record.compression) for record in records} | {key for key in spectrum if "compression" in key}
     if unknown := sorted(codecs - {"no compression", "zlib compression", "None", "compressionType"}):
@@ -180,12 +185,13 @@ def _decode_peaks(spectrum: dict[str, Any], label: str) -> Array:
         return np.column_stack([mz.astype(np.float64), intensity.astype(np.float64)])
 
 
-def _decode_array(record: Any) -> Array:
+def _decode_array(record: Any) -> FloatArray | IntArray:
     if not record.data:
         return np.zeros(0)
     if record.dtype is None:
         raise ValueError("the array has no type")
-    data, dtype = base64.b64decode(record.data), np.dtype(record.dtype)
+    data = base64.b64decode(record.data)
+    dtype = np.dtype(record.dtype)
     limit = MAX_PEAKS * dtype.itemsize
     if record.compression == "zlib compression":
         inflater = zlib.decompressobj()

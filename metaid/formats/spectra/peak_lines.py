@@ -1,6 +1,6 @@
-"""The core of the line-based spectrum formats: a stream of lines in which runs of peaks are already numbers.
+"""Lines and peaks of the line-based spectrum formats.
 
-Nine lines in ten are plain peaks, so compiled code takes those out of each block before Python sees it.
+Nine lines in ten are plain peaks, so compiled code turns those into numbers before Python sees the rest.
 """
 
 import re
@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit
 
 # A line's number, and its stripped text or, for the first of a run of plain peaks, their (n, 2) array.
-Line = tuple[int, "str | Array"]
+type Line = tuple[int, str | FloatArray]
 
 _TAB, _NEWLINE, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _COLON, _SEMICOLON = b"\t\n +,-.09:;"
 _UPPER_E, _LOWER_E = b"Ee"
@@ -32,16 +32,17 @@ _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
 def scan_lines(blocks: Iterable[str]) -> Iterator[Line]:
-    """From the blocks of `text.read_blocks`."""
+    """Split the blocks of `text.read_blocks` into numbered lines, with each run of plain peaks as one array."""
     first_line = 1
     for block in blocks:
         data = np.frombuffer(block.encode(), np.uint8)
-        text, peaks = np.empty(len(data), np.uint8), np.empty((len(data) // 4 + 1, 2))
+        text = np.empty(len(data), np.uint8)
+        peaks = np.empty((len(data) // 4 + 1, 2))  # a peak takes at least four bytes
         items = np.empty((len(data) + 1, 2), np.int64)
         n_items, n_bytes = _extract_peaks(data, text, peaks, items)
         numbers, starts = items[: n_items + 1].T
         peaks = peaks[: starts[-1]].copy()
-        lines: list[str | Array] = list(map(str.strip, text[:n_bytes].tobytes().decode().split("\n")))
+        lines: list[str | FloatArray] = list(map(str.strip, text[:n_bytes].tobytes().decode().split("\n")))
         runs = np.flatnonzero(np.diff(starts))
         for item, start, stop in zip(runs.tolist(), starts[runs].tolist(), starts[runs + 1].tolist(), strict=True):
             lines[item] = peaks[start:stop]
@@ -50,10 +51,11 @@ def scan_lines(blocks: Iterable[str]) -> Iterator[Line]:
 
 
 def starts_as_peak(text: str) -> bool:
+    """Whether a line begins with a number, and so is meant as a peak."""
     return _STARTS_AS_PEAK.match(text) is not None
 
 
-def parse_peaks(text: str, has_columns: bool = True) -> Array:
+def parse_peaks(text: str, has_columns: bool = True) -> FloatArray:
     """A line of one or several peaks, in any dialect, as an (n, 2) array. Raises ValueError for anything else.
 
     `has_columns` says whether four numbers in a row are one peak with further columns, or two peaks.
@@ -66,7 +68,7 @@ def parse_peaks(text: str, has_columns: bool = True) -> Array:
     parts = [part.strip() for part in parts if part.strip()]
     pairs = [_split_pairs(part) for part in parts]
     if len(parts) > 1 and not pairs[0]:
-        pairs = [_split_pairs(" ".join(parts[:2]))]  # the semicolon parts the columns of one peak
+        pairs = [_split_pairs(" ".join(parts[:2]))]  # the semicolon separates the columns of one peak
     elif not all(found or not starts_as_peak(part) for found, part in zip(pairs, parts, strict=True)):
         pairs = pairs[:1] if len(parts[0].split()) > 2 else []  # an annotation with a semicolon in it, or damage
     is_ambiguous = any("." in mz and "," in height for found in pairs for mz, height in found)  # `110.07 1,234`
@@ -76,7 +78,10 @@ def parse_peaks(text: str, has_columns: bool = True) -> Array:
 
 
 def _split_pairs(text: str) -> list[tuple[str, ...]]:
-    """Several pairs if each has a colon or a comma in its middle; else the first, with further columns ignored."""
+    """The (m/z, intensity) pairs in a text, still as text.
+
+    There are several if each word has a colon or a comma in its middle. Otherwise further columns are ignored.
+    """
     for pattern in _PAIRS:
         words = [pattern.fullmatch(word) for word in text.split()]
         if words and all(words):
@@ -86,11 +91,11 @@ def _split_pairs(text: str) -> list[tuple[str, ...]]:
 
 
 @jit
-def _extract_peaks(data: Array, text: Array, peaks: Array, items: Array) -> tuple[int, int]:
-    """Split lines into `peaks` and `text`, in which a run of peaks is left as one empty line.
+def _extract_peaks(data: IntArray, text: IntArray, peaks: FloatArray, items: IntArray) -> tuple[int, int]:
+    """Split the bytes `data` into `peaks` (n, 2) and the bytes `text`, where a run of peaks becomes one empty line.
 
-    `items` gets the index of each line of `text` in the data, and the count of peaks before it, and a closing row.
-    Returns the numbers of lines and of bytes in `text`.
+    `items` (n, 2) gets a row for each line of `text`: its line number in `data`, and the count of peaks before it. A
+    closing row holds the totals. Returns the numbers of lines and of bytes in `text`.
     """
     n_items = n_bytes = n_peaks = line = position = 0
     in_run = False
@@ -104,21 +109,27 @@ def _extract_peaks(data: Array, text: Array, peaks: Array, items: Array) -> tupl
             n_items += 1
             while end < 0 and data[position] != _NEWLINE:
                 text[n_bytes] = data[position]
-                n_bytes, position = n_bytes + 1, position + 1
+                n_bytes += 1
+                position += 1
             text[n_bytes] = _NEWLINE
             n_bytes += 1
         in_run = end >= 0
         if in_run:
             peaks[n_peaks, 0], peaks[n_peaks, 1] = mz, intensity
-            n_peaks, position = n_peaks + 1, end
-        line, position = line + 1, position + 1
+            n_peaks += 1
+            position = end
+        line += 1
+        position += 1
     items[n_items, 0], items[n_items, 1] = line, n_peaks
     return n_items, n_bytes
 
 
 @jit
-def _read_plain_peak(data: Array, position: int, mark: int) -> tuple[float, float, int]:
-    """Two numbers with this decimal mark and at most one more word, and where their line ends; or else -1."""
+def _read_plain_peak(data: IntArray, position: int, mark: int) -> tuple[float, float, int]:
+    """Read a line of two numbers with the decimal `mark`, and at most one more word.
+
+    Returns the m/z, the intensity and the position of the line's end, which is -1 for any other kind of line.
+    """
     mz, position = _read_number(data, position, mark)
     if position < 0:
         return 0.0, 0.0, -1
@@ -133,8 +144,8 @@ def _read_plain_peak(data: Array, position: int, mark: int) -> tuple[float, floa
 
 
 @jit
-def _read_number(data: Array, position: int, mark: int) -> tuple[float, int]:
-    """An unsigned decimal number between blanks, and where the next word starts; or -1."""
+def _read_number(data: IntArray, position: int, mark: int) -> tuple[float, int]:
+    """Read an unsigned decimal number between blanks. Also returns where the next word starts, or -1 on failure."""
     while data[position] == _SPACE or data[position] == _TAB:
         position += 1
     if not _ZERO <= data[position] <= _NINE:
@@ -146,17 +157,22 @@ def _read_number(data: Array, position: int, mark: int) -> tuple[float, int]:
             in_fraction = True
         elif mantissa < _MAX_MANTISSA:
             mantissa = 10 * mantissa + int(data[position]) - _ZERO
-            exponent -= in_fraction
+            if in_fraction:
+                exponent -= 1
         elif not in_fraction:
             exponent += 1
         position += 1
     if data[position] == _UPPER_E or data[position] == _LOWER_E:
         sign = -1 if data[position + 1] == _MINUS else 1
         position += 2 if data[position + 1] == _MINUS or data[position + 1] == _PLUS else 1
-        stated, start = 0, position
+        stated = 0
+        start = position
         while _ZERO <= data[position] <= _NINE and position < start + 3:
-            stated, position = 10 * stated + int(data[position]) - _ZERO, position + 1
-        exponent += sign * stated if position > start else len(_POWERS_OF_TEN) ** 2
+            stated = 10 * stated + int(data[position]) - _ZERO
+            position += 1
+        if position == start:
+            return 0.0, -1
+        exponent += sign * stated
     if data[position] > _SPACE or abs(exponent) >= len(_POWERS_OF_TEN):
         return 0.0, -1
     while data[position] == _SPACE or data[position] == _TAB:

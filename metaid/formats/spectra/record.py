@@ -1,4 +1,4 @@
-"""A record of a text format while it is read, and the scan that its fields amount to."""
+"""A record of a text format while it is being read, and its conversion to a scan."""
 
 import hashlib
 import math
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray
 from metaid.formats.common.delimited import parse_number
 from metaid.formats.common.text import is_blank
 from metaid.formats.spectra import fields
@@ -15,7 +15,7 @@ from metaid.formats.spectra.fields import quote
 from metaid.formats.spectra.peak_lines import parse_peaks
 from metaid.formats.structures.records import INCHIKEY
 from metaid.spectra.features import OK
-from metaid.spectra.scans import MAX_PEAKS, MAX_RUN_MIN, NO_PEAKS, Scan
+from metaid.spectra.scans import MAX_PEAKS, NO_PEAKS, Scan, guess_time_unit_s
 
 MAX_FIELD_LENGTH = 100_000
 MAX_PEAK_LINE_LENGTH = 1_000_000  # some 50,000 peaks in one cell of a table
@@ -25,32 +25,36 @@ _ELECTRON_IONISATION = re.compile(r"(?:^|[-\s])EI(?:$|[-\s])")
 _MASSBANK_ACCESSION = re.compile(r"MSBNK-(\w+)-")
 
 
-def attribute_time(scan: Scan, method: Iterable[str]) -> None:
-    """For records of a repository, whose neighbours in a file come from other laboratories and say nothing of units."""
+def settle_repository_time(scan: Scan, method: Iterable[str]) -> None:
+    """Set the chromatography and the time unit of a record from a repository such as MassBank or MoNA.
+
+    The other records in its file come from other laboratories, so both are decided from this record alone. `method`
+    holds its statements on the column, gradient and solvents.
+    """
     digest = hashlib.sha256("\n".join(sorted(method)).encode()).hexdigest()[:8]
     scan.chromatography = f"{scan.contributor}:{digest}"
-    if scan.rt_unitless > MAX_RUN_MIN:
-        scan.rt_s = scan.rt_unitless
-        scan.remark("Its retention time has no unit, and is taken as seconds.")
-    elif scan.rt_unitless >= 0:
-        scan.rt_s = 60 * scan.rt_unitless
+    if scan.rt_unitless >= 0:
+        unit_s = guess_time_unit_s(scan.rt_unitless)
+        scan.rt_s = unit_s * scan.rt_unitless
+        if unit_s == 1:
+            scan.remark("Its retention time has no unit, and is taken as seconds.")
     scan.rt_unitless = math.nan
 
 
 class Record:
-    """Fields by their meaning in `fields`, peaks, and the first thing that was wrong."""
+    """One spectrum's fields, keyed by `fields.meaning_of`, its peaks, and the first fault that was found in it."""
 
     __slots__ = ("fields", "line", "n_peaks", "parts", "reason", "status")
 
     def __init__(self, line: int) -> None:
         self.line = line
         self.fields: dict[str, str] = {}
-        self.parts: list[Array] = []
+        self.parts: list[FloatArray] = []
         self.n_peaks = 0
         self.status, self.reason = OK, ""
 
     def set(self, meaning: str, value: str) -> None:
-        """The first value that says anything stands."""
+        """Set a field, unless it already has a value. Blank values, and an empty `meaning`, are ignored."""
         value = value.strip()
         if '"' in value and value[0] == '"' == value[-1] and value.count('"') == 2:
             value = value[1:-1].strip()
@@ -60,10 +64,12 @@ class Record:
             self.fields[meaning] = value
 
     def skip(self, status: str, reason: str) -> None:
+        """Mark the record as unusable. The first reason given is the one that is kept."""
         if self.status == OK:
             self.status, self.reason = status, reason
 
-    def add_peaks(self, peaks: Array) -> None:
+    def add_peaks(self, peaks: FloatArray) -> None:
+        """Add an (n, 2) array of m/z and intensity."""
         self.n_peaks += len(peaks)
         if self.n_peaks > MAX_PEAKS:
             self.parts = []
@@ -74,6 +80,7 @@ class Record:
             self.parts = [np.concatenate([*self.parts, peaks])]
 
     def add_peak_line(self, number: int, text: str, has_columns: bool = True) -> None:
+        """Add the peaks in the text of line `number`, or skip the record if it holds something else."""
         if len(text) > MAX_PEAK_LINE_LENGTH:
             self.skip("too_many_peaks", f"Line {number} has over {MAX_PEAK_LINE_LENGTH:,} characters of peaks.")
         try:
@@ -81,13 +88,22 @@ class Record:
         except ValueError:
             self.skip("bad_record", f"Line {number} is not an m/z and an intensity: {quote(text)}.")
 
+    def add_line(self, number: int, content: str | FloatArray, has_columns: bool = True) -> None:
+        """Add the peaks of a `Line`, whether they are still text or already numbers."""
+        if isinstance(content, str):
+            self.add_peak_line(number, content, has_columns)
+        else:
+            self.add_peaks(content)
+
     def lacks_peaks(self) -> bool:
-        """Whether it has fewer peaks than it announced."""
+        """Whether the record has fewer peaks than it announced."""
         stated = self.fields.get("n_peaks", "")
         return stated.isdecimal() and len(stated) < 10 and self.n_peaks < int(stated)
 
     def to_scan(self) -> Scan:
-        get, parts = self.fields.get, self.parts
+        """Interpret the fields. One that cannot be read gives a remark or, for the precursor, a skipped scan."""
+        get = self.fields.get
+        parts = self.parts
         scan = Scan(self.line, parts[0] if len(parts) == 1 else np.concatenate([NO_PEAKS, *parts]))
         scan.status, scan.reason = self.status, self.reason
         scan.group = get("feature_id", "")
@@ -95,7 +111,8 @@ class Record:
         scan.feature_id = scan.group or get("accession") or (scans != "-1" and scans) or get("title", "")
         scan.name = get("other_name") or get("name", "")
         scan.instrument = get("instrument_type") or get("instrument", "")
-        scan.collision_energy, scan.licence = get("collision_energy", ""), get("licence", "")
+        scan.collision_energy = get("collision_energy", "")
+        scan.licence = get("licence", "")
         if scan.feature_id.startswith("MSBNK-") and (accession := _MASSBANK_ACCESSION.match(scan.feature_id)):
             scan.contributor = accession[1]
         self._read_ion(scan)
@@ -136,7 +153,10 @@ class Record:
             if text:
                 time, unit = fields.read_time(text)
                 unit = unit or (1.0 if "rt_s" in self.fields else 60.0 if "rt_min" in self.fields else None)
-                scan.rt_s, scan.rt_unitless = (time * unit, math.nan) if unit else (math.nan, time)
+                if unit:
+                    scan.rt_s = time * unit
+                else:
+                    scan.rt_unitless = time
         except ValueError:
             scan.remark(f"The retention time {quote(text or '')} cannot be read.")
         try:
@@ -150,6 +170,7 @@ class Record:
         scan.smiles = get("smiles", "")
         if formula := get("formula"):
             scan.formula = fields.read_formula(formula)
+        # The prefix `InChI=` may be missing, so the version marks the start.
         if (inchi := get("inchi")) and (start := max(inchi.find("1S/"), inchi.find("=1/") + 1 or -1)) >= 0:
             scan.inchi = "InChI=" + inchi[start:].strip('"')
         if (text := get("inchikey")) and (inchikey := INCHIKEY.search(text)):

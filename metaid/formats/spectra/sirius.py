@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from metaid.formats.spectra.fields import meaning_of
+from metaid.formats.spectra.fields import meaning_of, split_first_word
 from metaid.formats.spectra.peak_lines import Line, starts_as_peak
 from metaid.formats.spectra.record import Record
 from metaid.spectra.features import OK
 from metaid.spectra.scans import Scan
+
+SIGNATURE = r"^[ \t]*>(?:compound|parentmass)\s"
 
 _LEVELS = {
     "ms1": 1,
@@ -32,6 +34,8 @@ _OWN_MEANINGS = {
 
 @dataclass
 class _Compound:
+    """A compound while it is read: its fields, and its blocks of peaks, each with its key in `_LEVELS`."""
+
     header: Record
     blocks: list[tuple[str, Record]] = field(default_factory=list)
 
@@ -52,10 +56,11 @@ class _Compound:
 
 
 def read_sirius(lines: Iterable[Line]) -> Iterator[Scan]:
+    """Read one scan from each block of peaks. The scans of a compound share a group."""
     compound: _Compound | None = None
     for number, text in lines:
         if isinstance(text, str) and text.startswith(">"):
-            key, value, *_ = [*text[1:].split(None, 1), "", ""]
+            key, value = split_first_word(text[1:])
             key = key.lower()
             if compound and key == "compound" and ("name" in compound.header.fields or compound.blocks):
                 yield from compound.scans()
@@ -68,7 +73,7 @@ def read_sirius(lines: Iterable[Line]) -> Iterator[Scan]:
         elif compound and (not isinstance(text, str) or starts_as_peak(text)):
             if not compound.blocks:
                 compound.blocks.append(("ms2", Record(number)))
-            block = compound.blocks[-1][1]
-            block.add_peak_line(number, text) if isinstance(text, str) else block.add_peaks(text)
+            _, block = compound.blocks[-1]
+            block.add_line(number, text)
     if compound:
         yield from compound.scans()

@@ -1,1 +1,1 @@
-"""Readers of structure files, and of those that give measurements or answers beside the structures."""
+"""Readers of structure files, including files with a measurement or a true answer for each structure."""

@@ -13,7 +13,7 @@ from metaid.formats.common.text import is_blank
 from metaid.formats.spectra import fields
 from metaid.formats.structures.records import StructureRecord, read_structures
 from metaid.formats.tables.layouts import FEATURE_COLUMNS, ION_COLUMNS
-from metaid.spectra.scans import MAX_RUN_MIN
+from metaid.spectra.scans import guess_time_unit_s
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,8 @@ _CCS_RANGE = 50.0, 1000.0  # in square ångströms; square nanometres and reduce
 
 @dataclass(frozen=True)
 class Measurement:
+    """A structure, as it was written, with its measured retention time or cross section."""
+
     line: int
     notation: str
     value: float  # seconds, or square ångströms
@@ -34,9 +36,9 @@ class Measurement:
 
 
 def read_standards(path: Path) -> list[Measurement]:
-    """Times without a unit are minutes unless one is above `MAX_RUN_MIN`, as in files of spectra."""
+    """Read the retention times of standards, in seconds. A missing unit is guessed as in files of spectra."""
     found = []
-    for record, cells in _read(path, _TIMES, [list(_TIMES)], "retention times (rt_min or rt_s)"):
+    for record, cells in _read_complete_rows(path, _TIMES, [list(_TIMES)], "retention times (rt_min or rt_s)"):
         column = next(name for name in _TIMES if name in cells)
         try:
             time, unit = fields.read_time(cells[column])
@@ -48,17 +50,17 @@ def read_standards(path: Path) -> list[Measurement]:
             )
         else:
             found.append((record, time, unit or {"rt_s": 1.0, "rt_min": 60.0}.get(column)))
-    bare = [time for _, time, unit in found if not unit]
-    usual = 1.0 if max(bare, default=0) > MAX_RUN_MIN else 60.0
-    if bare:
-        log.info("%s: its times have no unit, and are taken as %s.", path, "seconds" if usual == 1 else "minutes")
-    return [Measurement(record.line, record.notation, time * (unit or usual)) for record, time, unit in found]
+    unitless = [time for _, time, unit in found if not unit]
+    guessed_s = guess_time_unit_s(max(unitless, default=0))
+    if unitless:
+        log.info("%s: its times have no unit, and are taken as %s.", path, "seconds" if guessed_s == 1 else "minutes")
+    return [Measurement(record.line, record.notation, time * (unit or guessed_s)) for record, time, unit in found]
 
 
 def read_cross_sections(path: Path) -> list[Measurement]:
-    """A row whose adduct cannot be read has an empty one."""
+    """Read collision cross sections with their adducts. An adduct that cannot be read is left empty."""
     found = []
-    for record, cells in _read(path, _IONS, [["ccs"], ["adduct"]], "ccs and adduct"):
+    for record, cells in _read_complete_rows(path, _IONS, [["ccs"], ["adduct"]], "ccs and adduct"):
         try:
             ccs = parse_number(cells["ccs"])
         except ValueError:
@@ -75,11 +77,15 @@ def read_cross_sections(path: Path) -> list[Measurement]:
     return found
 
 
-def _read(
+def _read_complete_rows(
     path: Path, synonyms: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]], wanted: str
 ) -> Iterator[tuple[StructureRecord, dict[str, str]]]:
-    """The records that fill a column of each `required` group, with those cells. The others are counted."""
-    complete, lacking = 0, []
+    """The records with a structure and a value for each `required` group of columns, and their wanted cells.
+
+    Incomplete rows are counted in a warning. `wanted` names the columns in the error for a file with no complete row.
+    """
+    complete = 0
+    lacking = []
     for record in read_structures(path):
         values = list(record.extra.values())
         cells = {name: values[place] for name, place in match_columns(list(record.extra), synonyms).items()}

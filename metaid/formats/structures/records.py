@@ -13,8 +13,7 @@ from metaid.formats.common.text import is_blank, read_blocks, split_lines
 
 MAX_SDF_RECORD_LINES = 100_000
 
-
-# Best first.
+# The header names of each column, with the preferred ones first.
 _SPELLINGS = {
     "smiles": (
         "smiles isomeric_smiles canonical_smiles pubchem_smiles pubchem_openeye_iso_smiles pubchem_openeye_can_smiles "
@@ -102,10 +101,18 @@ def _is_space_separated(lines: list[str]) -> bool:
 
 
 def _split_words(lines: Iterator[str], top: list[str]) -> Iterator[Row]:
-    """Without a header, whatever follows the structure is one cell: a name, which may have spaces."""
+    """Split the lines of a space-separated list into cells. The last cell may have spaces, as a name does.
+
+    Without a header, the last cell is whatever follows the structure.
+    """
     first = next(line for line in top if line.strip()).lstrip("# ").split()
     has_header = any(column in _NOTATIONS for column in match_columns(first, _SYNONYMS))
-    leading = len(first) - 1 if has_header else 1 if _is_structure(first[0]) or len(first) < 2 else 2
+    if has_header:
+        leading = len(first) - 1
+    elif _is_structure(first[0]) or len(first) < 2:
+        leading = 1
+    else:
+        leading = 2  # an id, and then the structure
     for number, line in enumerate(lines, 1):
         words = list(islice(_WORDS.finditer(line), leading))
         if line.strip() and not line.startswith("#"):
@@ -113,7 +120,10 @@ def _split_words(lines: Iterator[str], top: list[str]) -> Iterator[Row]:
 
 
 def _infer_header(rows: Iterator[Row], label: str) -> tuple[Header, Iterator[Row]]:
-    """A table without a header has its structure in some column, and then an id and a name."""
+    """Make up a header for a table that has none, and return it with all the rows.
+
+    The column that looks most like structures is taken for them, and the first two others as the id and the name.
+    """
     top = [row for row in islice(rows, MAX_TITLE_ROWS) if not row[1][0].startswith("#")]
     if not top:
         raise InputError(f"{label} is empty.")
@@ -132,6 +142,7 @@ def _infer_header(rows: Iterator[Row], label: str) -> tuple[Header, Iterator[Row
 
 
 def _read_row(line: int, cells: list[str], header: Header) -> StructureRecord:
+    """Read a table's row. Surplus cells are a fault, unless they are the pieces of an unquoted InChI at its end."""
     width = len(header.names)
     if any(cells[width:]) and header.line:
         if not cells[width - 1].startswith("InChI="):
@@ -162,7 +173,8 @@ def _read_sdf(lines: Iterator[str], label: str) -> Iterator[StructureRecord]:
     for number, line in enumerate(lines, 1):
         if line.startswith("$$$$"):
             yield _read_sdf_record(start, record)
-            record, start = [], number + 1
+            record = []
+            start = number + 1
         elif len(record) < MAX_SDF_RECORD_LINES:
             record.append(line)
         else:
@@ -188,6 +200,7 @@ def _read_sdf_record(start: int, lines: list[str]) -> StructureRecord:
 
 
 def _read_tags(lines: list[str]) -> dict[str, str]:
+    """The data items that follow a molblock. The lines of a value are joined by semicolons."""
     tags: dict[str, list[str]] = {}
     values: list[str] = []
     for line in lines:

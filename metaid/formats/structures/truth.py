@@ -18,7 +18,7 @@ _SYNONYMS = {
 
 @dataclass(frozen=True)
 class Answer:
-    """A row as it was written. All but the feature's id may be empty."""
+    """The true identity of a feature, as it was written. All but the feature's id may be empty."""
 
     line: int
     feature_id: str
@@ -30,6 +30,7 @@ class Answer:
 
 
 def read_answers(path: Path) -> list[Answer]:
+    """Read a table of feature ids, each with a structure, an InChIKey or a formula."""
     header, rows = read_table(path, _SYNONYMS, ["feature_id"])
     if not {"formula", "inchikey", "notation"} & header.columns.keys():
         raise InputError(f"{path} has no column of answers. Add smiles, inchi, inchikey or formula.")
