@@ -34,7 +34,7 @@ _SEARCH_OPTIONS = (
 
 
 def search_options[Command: Callable[..., Any]](command: Command) -> Command:
-    """The options of the search for formulas, which `identify` shares."""
+    """Add the options of the formula search to a command. `identify` has them too."""
     for option in reversed(_SEARCH_OPTIONS):
         command = option(command)
     return command

@@ -10,33 +10,30 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from metaid.core.columns import Array, blocks
+from metaid.core.columns import FloatArray, blocks
 from metaid.core.errors import InputError
 from metaid.core.parallel import map_processes, map_threads, progress
 from metaid.core.shard import WHOLE, Shard
-from metaid.data import DEFAULT, model_path
-from metaid.fragtree.search.calibration import choose_sample, estimate_accuracy, has_rough_masses
-from metaid.fragtree.search.formulas import find_hypotheses
+from metaid.data import DEFAULT, MODEL, STRUCTURES, model_path
+from metaid.fragtree.search.calibration import ROUGH_MASSES, calibrate_run, choose_sample, list_runs, search_calibrated
 from metaid.fragtree.search.model import SCORING, TreeModel
-from metaid.fragtree.search.query import UNIT_RESOLUTION
-from metaid.fragtree.search.settings import MAX_MZ, SearchSettings
-from metaid.fragtree.training.library import compute_reference_trees, describe_skipped, read_tree_model
+from metaid.fragtree.search.settings import SearchSettings
+from metaid.fragtree.training.library import learn_tree_model, list_inherited, select_references
+from metaid.fragtree.training.records import screen_records, without_peaks
+from metaid.fragtree.training.reference import References
 from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.spectra.features import OK, Features
 from metaid.store import hdf5
 from metaid.store.queries import share_of, write_in_pieces
-from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
+from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.store.trees import read_feature_samples, read_tree_model
 
 log = logging.getLogger(__name__)
 
 MAX_PPM = 100.0
 _BLOCK = 64
 _MAX_RUNS_REPORTED = 4
-_ROUGH = (
-    "The fragment masses in this file are not accurate to a few millidaltons, as from an ion trap or a quadrupole; "
-    "formulas need accurate masses. If they are accurate, give --ppm."
-)
 
 
 def compute_trees(
@@ -63,9 +60,10 @@ def compute_trees(
     if reference:
         if adducts or elements:
             raise InputError("--reference takes each record's formula as true. Leave out --adducts and --elements.")
-        compute_reference_trees(spectra, output, model, ppm, shard, jobs, force)
+        _compute_reference_trees(spectra, output, model, ppm, shard, jobs, force)
         return
-    tree_model, source = read_tree_model(model_path(model)), Source.of("model", model_path(model))
+    tree_model = read_tree_model(model_path(model))
+    source = Source.of("model", model_path(model))
     parameters = {
         "scoring": SCORING,
         "trust_input": trust_input,
@@ -78,52 +76,33 @@ def compute_trees(
         return
     rows = share_of(spectra, shard)
     with open_stage(spectra) as file:
-        runs = _settle_runs(file, rows, tree_model, settings, ppm, jobs)
-    write_in_pieces(output, recipe, rows, partial(_search, spectra, source, settings, runs, jobs), force)
+        runs = _calibrate_runs(file, rows, tree_model, settings, ppm, jobs)
+    write_in_pieces(output, recipe, rows, partial(_search_piece, spectra, source, settings, runs, jobs), force)
     with open_stage(output) as file:
         statuses = Counter(hdf5.read_column(file, "features/status"))
-    log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), describe_skipped(statuses))
+    log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), _describe_skipped(statuses))
 
 
-def _settle_runs(
+def _calibrate_runs(
     file: h5py.File, share: slice, model: TreeModel, settings: SearchSettings, ppm: float | None, jobs: int | None
 ) -> dict[str, Accuracy | None]:
-    """The accuracy of each source file in a share of the features, from the whole file; None if it is too rough."""
-    source, status, precursor_mz = (
-        hdf5.read_column(file, f"features/{n}") for n in ("source", "status", "precursor_mz")
-    )
-    rows: dict[str, list[int]] = {}
-    for row in np.flatnonzero((status == OK) & (precursor_mz > 0) & (precursor_mz <= MAX_MZ)).tolist():
-        rows.setdefault(source[row], []).append(row)
-    needed = set(source[share])
-    rows = {name: run for name, run in rows.items() if name in needed}
+    """Map each source file in a share of the features to its mass accuracy, or to None if its masses are rough."""
+    columns = {name: hdf5.read_column(file, f"features/{name}") for name in ("source", "status", "precursor_mz")}
+    runs = list_runs(**columns, share=share)
     if ppm:
-        return dict.fromkeys(rows, Accuracy.stated(ppm))
-
-    def settle(sample: Features) -> Accuracy | None:
-        return None if has_rough_masses(sample, model.tables) else estimate_accuracy(sample, model, settings)
-
-    samples = _read_samples(file, (np.array(run)[choose_sample(precursor_mz[run])] for run in rows.values()))
-    runs = dict(zip(rows, map_threads(settle, samples, jobs), strict=True))
-    _report_runs(runs)
-    return runs
-
-
-def _read_samples(file: h5py.File, samples: Iterable[Array]) -> Iterable[Features]:
-    """Reads by blocks, and keeps the last: a folder of single spectra has many samples in one."""
-    size, number = 16 * _BLOCK, -1
-    for rows in samples:
-        parts = []
-        for wanted in np.unique(rows // size).tolist():
-            if wanted != number:
-                number, block = wanted, hdf5.read(file, "features", Features, slice(wanted * size, (wanted + 1) * size))
-            parts.append(block.take(rows[rows // size == number] % size))
-        yield Features.concatenate(parts)
+        return dict.fromkeys(runs, Accuracy.stated(ppm))
+    sample_rows = (rows[choose_sample(columns["precursor_mz"][rows])] for rows in runs.values())
+    samples = read_feature_samples(file, sample_rows, 16 * _BLOCK)
+    calibrate = partial(calibrate_run, model=model, settings=settings)
+    accuracies = dict(zip(runs, map_threads(calibrate, samples, jobs), strict=True))
+    _report_runs(accuracies)
+    return accuracies
 
 
 def _report_runs(runs: dict[str, Accuracy | None]) -> None:
     if rough := [source for source, accuracy in runs.items() if accuracy is None]:
-        log.warning("%s%s: %s", rough[0], f" and {len(rough) - 1} more" * (len(rough) > 1), _ROUGH)
+        others = f" and {len(rough) - 1} more" if len(rough) > 1 else ""
+        log.warning("%s%s: %s", rough[0], others, ROUGH_MASSES)
     for source, accuracy in runs.items():
         if accuracy and accuracy != Accuracy() and len(runs) <= _MAX_RUNS_REPORTED:
             errors = accuracy.precursor_drift_ppm, accuracy.precursor_sd_ppm, accuracy.tolerance_ppm
@@ -131,11 +110,11 @@ def _report_runs(runs: dict[str, Accuracy | None]) -> None:
 
 
 @lru_cache(maxsize=1)
-def _load(model: Source) -> TreeModel:
+def _load_model(model: Source) -> TreeModel:
     return read_tree_model(Path(model.path))
 
 
-def _search(
+def _search_piece(
     spectra: Path,
     model: Source,
     settings: SearchSettings,
@@ -144,7 +123,7 @@ def _search(
     rows: slice,
     out: h5py.File,
 ) -> None:
-    """In processes, since half of the work is Python's."""
+    """Search some rows of the features and write them to `out`. It uses processes, since half the work is in Python."""
     with open_stage(spectra) as file:
         piece = hdf5.read(file, "features", Features, rows)
     parts = blocks(len(piece), _BLOCK) or [slice(0, 0)]
@@ -158,9 +137,63 @@ def _search(
 
 def _search_block(
     model: Source, settings: SearchSettings, task: tuple[Features, list[Accuracy | None]]
-) -> tuple[Features, Hypotheses, Array]:
-    features, settled = task
-    is_rough = np.array([accuracy is None for accuracy in settled], bool) & (features.status == OK)
-    features.status[is_rough], features.reason[is_rough] = UNIT_RESOLUTION, _ROUGH
-    tolerance_ppm = np.array([accuracy.tolerance_ppm if accuracy else np.nan for accuracy in settled], np.float32)
-    return *find_hypotheses(features, _load(model), settings, [each or Accuracy() for each in settled]), tolerance_ppm
+) -> tuple[Features, Hypotheses, FloatArray]:
+    features, accuracies = task
+    return search_calibrated(features, accuracies, _load_model(model), settings)
+
+
+def _compute_reference_trees(
+    library: Path, output: Path, model: str | Path, ppm: float | None, shard: Shard, jobs: int | None, force: bool
+) -> None:
+    """Learn a tree model from a library. That needs all records, so every shard does it, and keeps its own trees."""
+    with open_stage(library, "spectra") as file:
+        records = screen_records(hdf5.read(file, "features", Features))
+    _require_usable(library, records)
+    inherited = list_inherited(records)
+    sources = [Source.of("spectra", library), Source.of("structures", STRUCTURES)]
+    # A library that can fit everything does not depend on the bundled model, which is itself made this way.
+    parent = read_tree_model(model_path(model)) if inherited else None
+    if parent:
+        sources.append(Source.of("model", model_path(model)))
+    recipe = Recipe("reference_trees", {"scoring": SCORING, "ppm": ppm}, sources, shard)
+    if is_current(output, recipe, force):
+        return
+    records, references = select_references(records, parent, inherited, ppm, jobs)
+    _require_usable(library, records)
+    with open_stage(STRUCTURES, "database") as file:
+        database_formulas = hdf5.read_column(file, "structures/formula")
+    references, tree_model = learn_tree_model(references, database_formulas, parent, inherited, jobs)
+    with create_stage(output, recipe) as file:
+        _write_references(file, references, records, shard)
+        hdf5.write(file, "tree_model", tree_model, level=6)
+    statuses = Counter(records.status)
+    counts = len(references.features), references.structure.max() + 1, statuses[OK]
+    log.info("%d reference trees of %d structures, from %d records%s.", *counts, _describe_skipped(statuses))
+    if inherited:
+        parent_name = "the bundled model" if model_path(model) == MODEL else model
+        log.info("The library is too small to fit these, which come from %s: %s.", parent_name, ", ".join(inherited))
+
+
+def _write_references(file: h5py.File, references: References, records: Features, shard: Shard) -> None:
+    """Write a shard's part of the references. The last shard also lists the records that were set aside."""
+    number, shards = shard
+    total = len(references.features)
+    own = slice(total * (number - 1) // shards, total * number // shards)
+    aside = without_peaks(records).take((records.status != OK) & (number == shards))
+    tolerance_ppm = [accuracy.tolerance_ppm for accuracy in references.accuracies[own]] + [np.nan] * len(aside)
+    hdf5.write(file, "features", Features.concatenate([references.features.take(own), aside]))
+    hdf5.write(file, "hypotheses", replace(references.hypotheses.take(own), feature=np.arange(own.stop - own.start)))
+    hdf5.write(file, "tolerance_ppm", np.array(tolerance_ppm, np.float32))
+
+
+def _require_usable(library: Path, records: Features) -> None:
+    if OK not in (statuses := Counter(records.status)):
+        raise InputError(
+            f"{library} has no record fit for training{_describe_skipped(statuses)}.\n"
+            "--reference needs accurate MS/MS spectra, each with its structure (SMILES or InChI)."
+        )
+
+
+def _describe_skipped(statuses: Counter[str]) -> str:
+    skipped = ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status != OK)
+    return f"; set aside: {skipped}" if skipped else ""

@@ -20,7 +20,6 @@ from metaid.fingerprints.substructures import probe
 from metaid.fingerprints.vocabulary import Vocabulary, choose_bits, to_matrix
 from metaid.fragmenter.fit import fit_fragment_model
 from metaid.fragmenter.model import FragmentModel
-from metaid.fragtree.training.library import read_references
 from metaid.fragtree.training.reference import References
 from metaid.kernels.matrix import alignment_sums, mixed_matrix
 from metaid.kernels.profiles import Profiles
@@ -31,6 +30,7 @@ from metaid.store import hdf5
 from metaid.store.checkpoints import Checkpoints, checkpoints
 from metaid.store.provenance import find_source
 from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.store.trees import read_references
 from metaid.svm.nystroem import NystroemSvms
 from metaid.svm.solver import fit_svms
 from metaid.svm.validation import FOLDS, FittedBits, Solver, fit_bits

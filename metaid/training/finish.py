@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from metaid import data
 from metaid.fingerprints.substructures import probe
 from metaid.fragmenter.model import FragmentModel
-from metaid.fragtree.training.library import read_tree_model
 from metaid.kernels.terms import Landmarks, Mixture
 from metaid.properties.classes import WELL_STOCKED, Classes
 from metaid.rank.scores.fingerprints import f1_scores, measure_bits
@@ -23,6 +22,7 @@ from metaid.rank.scores.training_library import TrainingStructures
 from metaid.rank.scores.whitening import Whitening
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
+from metaid.store.trees import read_tree_model
 from metaid.svm.predictor import Svms
 from metaid.svm.validation import FittedBits
 from metaid.training.corpus import MIN_STRUCTURES_FOR_FRAGMENTS, MIN_STRUCTURES_FOR_RANKER, Corpus

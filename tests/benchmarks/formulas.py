@@ -19,7 +19,6 @@ from metaid.chem.formula import formula_vector
 from metaid.fragtree.search.formulas import find_hypotheses
 from metaid.fragtree.search.prior import FormulaPrior, known_keys
 from metaid.fragtree.search.settings import SearchSettings
-from metaid.fragtree.training.library import read_tree_model
 from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.fragtree.trees.keys import unpack
@@ -27,6 +26,7 @@ from metaid.stages.fragtree import compute_trees
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, create_stage, open_stage
+from metaid.store.trees import read_tree_model
 from tests.benchmarks import formulas_setup as setup
 
 

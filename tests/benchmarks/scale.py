@@ -14,11 +14,11 @@ from metaid import data
 from metaid.core.columns import texts
 from metaid.core.parallel import map_processes
 from metaid.fingerprints.structures import Structures, merge_isomers
-from metaid.fragtree.training.library import read_references
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from metaid.store.database import look_up, read_pages, write_structures
 from metaid.store.stage import create_stage, open_stage, read_recipe
+from metaid.store.trees import read_references
 from tests.benchmarks import formulas_setup as setup
 from tests.benchmarks import models
 from tests.benchmarks.resources import measure, train_in_five_steps

@@ -16,11 +16,11 @@ from metaid.chem.adduct import parse_adduct
 from metaid.chem.formula import formula_vector
 from metaid.fragtree.search.formulas import find_hypotheses
 from metaid.fragtree.search.settings import SearchSettings
-from metaid.fragtree.training.library import read_tree_model
 from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.forest import grow_forest
 from metaid.fragtree.trees.keys import pack
 from metaid.fragtree.trees.peaks import clean_peaks
+from metaid.store.trees import read_tree_model
 from tests.benchmarks import formulas_setup as setup
 from tests.fragtree.exact import build_graph, optimum
 

@@ -1,7 +1,7 @@
 import pytest
 
 from metaid.data import MODEL
-from metaid.fragtree.training.library import read_tree_model
+from metaid.store.trees import read_tree_model
 
 
 @pytest.fixture(scope="session")

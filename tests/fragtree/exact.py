@@ -9,9 +9,9 @@ from metaid.fragtree.trees.graph import NO_EDGE, list_vertices, weigh_edges
 
 def build_graph(root, peaks, tables):
     """The weights (child, parent) and each vertex's colour."""
-    lookups = tables.fragments(peaks.polarity).lookup, tables.root_losses.lookup
-    keys, colours, weights, size = list_vertices(int(root), peaks.mass, peaks.intensity, peaks.tolerance_da, *lookups)
-    return weigh_edges(keys, colours, weights, size, tables.losses.lookup), colours[:size]
+    lookups = tables.lookups(peaks.polarity)
+    keys, colours, weights, size = list_vertices(int(root), peaks.arrays, lookups)
+    return weigh_edges(keys, colours, weights, size, lookups.losses), colours[:size]
 
 
 def optimum(weights, colours):

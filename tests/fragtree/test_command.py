@@ -2,12 +2,12 @@ import h5py
 import numpy as np
 import pytest
 
-from metaid.fragtree.training.library import read_references, read_tree_model
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.spectra.features import Features
 from metaid.stages import fragtree
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, create_stage, open_stage, read_recipe
+from metaid.store.trees import read_references, read_tree_model
 from tests.fragtree.builders import CAFFEINE, CITRATE, COMPOUNDS, features_of, named, record_of, row_of
 
 

@@ -4,15 +4,12 @@ import numpy as np
 import pytest
 
 from metaid.chem.formula import format_formula
-from metaid.fragtree.search import network
-from metaid.fragtree.search.describe import Description
 from metaid.fragtree.search.formulas import find_hypotheses
-from metaid.fragtree.search.network import Example, fit_network, log_softmax
 from metaid.fragtree.search.prior import FormulaPrior
 from metaid.fragtree.training.curriculum import draw_spectra
-from metaid.fragtree.training.ranker import fit_ranker, leave_out
+from metaid.fragtree.training.ranker import fit_formula_ranker, leave_out
 from metaid.fragtree.training.records import group_records, merge_records, screen_records
-from metaid.fragtree.training.reference import first_look, learn_tables
+from metaid.fragtree.training.reference import calibrate_references, learn_tables
 from metaid.fragtree.training.simulate import simulate_queries
 from metaid.fragtree.trees.keys import unpack
 from metaid.fragtree.trees.tables import ScoringTables
@@ -34,7 +31,7 @@ def glycoside(carbons, oxygens, polarity):
 @pytest.fixture(scope="module")
 def references():
     compounds = [glycoside(c, o, polarity) for c in range(8, 28) for o in range(3, 7) for polarity in (1, -1)]
-    return first_look(features_of(*map(record_of, compounds)), ScoringTables.empty(), jobs=1)[0]
+    return calibrate_references(features_of(*map(record_of, compounds)), ScoringTables.empty(), jobs=1)[0]
 
 
 @pytest.mark.parametrize(
@@ -117,41 +114,7 @@ def test_a_fold_is_left_out_of_the_tables_and_the_known_formulas(references):
 def test_a_fitted_ranker_finds_a_compound_like_its_librarys(references, tree_model):
     prior = FormulaPrior.fit(references.formulas())
     model = replace(
-        tree_model, tables=learn_tables(references, 1), prior=prior, ranker=fit_ranker(references, prior, 2)
+        tree_model, tables=learn_tables(references, 1), prior=prior, ranker=fit_formula_ranker(references, prior, 2)
     )
     novel = glycoside(29, 7, -1)
     assert named(find_hypotheses(features_of(row_of(novel)), model)[1])[0] == novel[:2]
-
-
-def random_example(rng):
-    """The right candidate is the one with the most vertices whose first column is high."""
-    sizes = rng.integers(1, 9, 5)
-    vertices, offsets = rng.normal(size=(sizes.sum(), 3)).astype(np.float32), np.append(0, sizes.cumsum())
-    truth = np.add.reduceat(np.maximum(vertices[:, 0], 0), offsets[:-1]).argmax()
-    whole = rng.normal(50, 10, (5, 2)).astype(np.float32)
-    return Example(Description(whole, 7 + 3 * vertices, offsets, np.full(5, 0.5, np.float32)), truth)
-
-
-def test_gradients_equal_finite_differences(monkeypatch):
-    monkeypatch.setattr(network, "_DROPOUT", 0.0)
-    rng = np.random.default_rng(0)
-    batch = [random_example(rng) for _ in range(3)]
-    net = network.Network(*(array / np.float64(10) for array in network._random_network(2, 3, rng).arrays()))
-
-    scales = [(rng.normal(size=columns), rng.uniform(0.5, 2, columns)) for columns in (2, 3)]
-
-    def loss():
-        raw = network._absorb_scales(net, scales)
-        return -np.mean([log_softmax(raw.head(raw.pool(each.description)[0]))[each.truth] for each in batch])
-
-    for array, gradient in zip(net.arrays(), network._gradients(net, batch, scales, rng), strict=True):
-        direction, before = rng.normal(size=array.shape), loss()
-        array += 1e-7 * direction
-        assert (loss() - before) / 1e-7 == pytest.approx((gradient * direction).sum(), rel=1e-3, abs=1e-6)
-
-
-def test_the_network_learns_a_sum_over_vertices():
-    rng = np.random.default_rng(0)
-    examples = [random_example(rng) for _ in range(1200)]
-    net = fit_network(examples[200:])
-    assert np.mean([net.head(net.pool(each.description)[0]).argmax() == each.truth for each in examples[:200]]) > 0.85

@@ -1,34 +1,68 @@
-"""What the ranker sees of each candidate: a row of numbers for the whole, and one for each vertex of its tree.
+"""The inputs of the formula ranker: one row of numbers for each candidate, and one for each vertex of its tree.
 
-The meaning and order of these columns belong to the scoring method's name: see `model.SCORING`.
+Saved models depend on the meaning and order of these columns, so a change needs a new `model.SCORING`.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from metaid.chem.adduct import Adduct
 from metaid.chem.formula import BR, CL, NA, C, H, K, N, O, P, S, formula_vector, unsaturation
-from metaid.core.columns import Array, offsets_of
+from metaid.core.columns import BoolArray, FloatArray, IntArray, offsets_of
 from metaid.core.jit import jit
-from metaid.fragtree.search.candidates import Candidates
-from metaid.fragtree.search.prior import FormulaPrior
+from metaid.fragtree.search.candidates import FormulaCandidates
+from metaid.fragtree.search.prior import FAMILIARITY, LOG_PROBABILITIES, FormulaPrior
 from metaid.fragtree.search.query import Query
 from metaid.fragtree.trees.accuracy import SDS_IN_TOLERANCE, ppm_to_da
 from metaid.fragtree.trees.forest import Forest
 from metaid.fragtree.trees.graph import misfit
 from metaid.fragtree.trees.keys import UNITS, contains, count_of, half_bonds, look_up, mass_of, masses_of, pack, unpack
-from metaid.fragtree.trees.tables import ScoringTables
+from metaid.fragtree.trees.peaks import PeakArrays
+from metaid.fragtree.trees.tables import Lookups, ScoringTables
 
-KNOWN_COLUMNS = slice(0, 2)  # of the whole: those that say whether the formula itself is a known one
+KNOWN_COLUMNS = slice(0, 2)  # the columns of `Description.whole` that say whether the formula is a known one
+_WORST_SD_PPM = 5.0  # the least accurate precursors that the formula ranker is trained on
+_UNTRAINED_SHARE = 0.1  # stands in for the share of an adduct that the model was not trained on
+
+# The columns of a vertex. The "plain ion" is the candidate molecule's [M+H]+ or [M-H]-, whatever its adduct.
+_LOG_INTENSITY = 0
+_SQRT_INTENSITY = 1
+_SQRT_MASS = 2
+_SHARE_OF_PRECURSOR_MASS = 3
+_MASS_MISFIT = 4
+_MASS_MISFIT_AFTER_DRIFT = 5
+_FRAGMENT_FAMILIARITY = 6
+_FAMILIARITY_SHORTFALL = 7  # against the most familiar formula that any candidate's tree gives this peak
+_ROOT_LOSS_FAMILIARITY = 8
+_EDGE_LOSS_FAMILIARITY = 9
+_MOLECULE_FAMILIARITY = 10  # of the neutral fragment, among the known formulas
+_IS_RADICAL = 11
+_ROOT_LOSS_IS_OVERSATURATED = 12
+_LOG_FORMULAS_OF_PEAK = 13
+_IS_CHILD_OF_ROOT = 14
+_IS_PLAIN_ION = 15
+_EXCEEDS_PLAIN_ION = 16  # it holds atoms that only the adduct can supply
+_PLAIN_ION_LOSS_FAMILIARITY = 17
+_FRAGMENT_COMPOSITION = 18  # the first of seven columns
+_ROOT_LOSS_COMPOSITION = 25  # the first of seven columns
 _VERTEX_COLUMNS = 32
-_WORST_SD_PPM = 5.0
-_UNTAUGHT_SHARE = 0.1  # stands in for the share of an adduct that the model was not taught
+
+# The seven columns of a composition, counted from its first.
+_UNSATURATION = 0
+_NITROGEN_SHARE = 1
+_OXYGEN_SHARE = 2
+_HAS_NITROGEN = 3
+_PHOSPHORUS_AND_SULFUR = 4
+_HALOGENS_AND_SILICON = 5
+_HAS_METAL = 6
 
 
-def _steps(*formulas: str) -> Array:
+def _steps(*formulas: str) -> IntArray:
+    """The keys that add, and that remove, each of these formulas."""
     keys = pack(np.array([formula_vector(formula) for formula in formulas]))
     return np.concatenate([keys, -keys])
 
@@ -40,34 +74,50 @@ _LARGE_STEPS = _steps("C6H10O5", "C6H10O4", "C5H8O4", "C6H8O6", "C5H8", "C7H4O",
 
 @dataclass(frozen=True)
 class Description:
-    whole: Array  # float32 (candidates, columns)
-    vertices: Array  # float32 (vertices of all candidates, columns)
-    offsets: Array  # where each candidate's vertices start; each has its root at least
-    weight: (
-        Array  # float32 (candidates,): of each vertex in the sum. Peaks are not independent, so many count for less.
-    )
+    """The formula ranker's inputs for a list of candidates."""
+
+    whole: FloatArray  # float32 (candidates, columns): of each candidate as a whole
+    vertices: FloatArray  # float32 (vertices of all candidates, columns)
+    offsets: IntArray  # where each candidate's vertices start; each has its root at least
+    # float32 (candidates,): multiplies the sum over the vertices. Peaks are not independent, so it falls with more.
+    weight: FloatArray
+
+
+class _CandidateTrees(NamedTuple):
+    """The columns of a `Forest` that the compiled loop reads, and the key of each candidate's plain ion."""
+
+    formula: IntArray
+    parent: IntArray
+    n_formulas: IntArray
+    plain_ion: IntArray
+
+
+class _TreeDrift(NamedTuple):
+    """For each tree, the mass error that its fragments share, extrapolated to the precursor's mass."""
+
+    total_da: FloatArray
+    proportional_da: FloatArray  # the part that grows with mass
 
 
 def describe(
-    query: Query, candidates: Candidates, forest: Forest, tables: ScoringTables, prior: FormulaPrior
+    query: Query, candidates: FormulaCandidates, forest: Forest, tables: ScoringTables, prior: FormulaPrior
 ) -> Description:
-    """`forest` has a tree for each candidate."""
+    """Compute the formula ranker's inputs. `forest` has a tree for each candidate."""
     peaks = query.peaks
     offsets = offsets_of((forest.formula > 0).sum(axis=1))
     vertices = np.zeros((offsets[-1], _VERTEX_COLUMNS), np.float32)
-    drift = np.zeros((len(candidates), 2))
-    spectrum = peaks.mass, peaks.intensity / (peaks.intensity[1:].max(initial=0.0) or 1.0), peaks.tolerance_da
-    lookups = tables.fragments(peaks.polarity).lookup, tables.root_losses.lookup, tables.losses.lookup
-    bare = candidates.molecule + peaks.polarity * UNITS[H]
-    trees = forest.formula, forest.parent, forest.rivals
-    _describe_vertices(*trees, bare, peaks.polarity, *spectrum, *lookups, prior.known.lookup, vertices, drift)
+    drift = _TreeDrift(np.zeros(len(candidates)), np.zeros(len(candidates)))
+    spectrum = PeakArrays(peaks.mass, peaks.fragment_scaled_intensity, peaks.tolerance_da)
+    plain_ion = candidates.molecule + peaks.polarity * UNITS[H]
+    trees = _CandidateTrees(forest.formula, forest.parent, forest.n_formulas, plain_ion)
+    lookups = tables.lookups(peaks.polarity)
+    _describe_vertices(trees, peaks.polarity, spectrum, lookups, prior.known.lookup, vertices, drift)
+    adducts = [_describe_adduct(adduct, query.shares.get(adduct, _UNTRAINED_SHARE)) for adduct in query.adducts]
     columns = [
         *_describe_molecules(candidates, prior),
         *_describe_precursor(query, candidates, drift),
         *_describe_trees(query, candidates, forest),
-        *np.array([_describe_adduct(adduct, query.shares.get(adduct, _UNTAUGHT_SHARE)) for adduct in query.adducts])[
-            candidates.adduct
-        ].T,
+        *np.array(adducts)[candidates.adduct].T,
     ]
     whole = np.empty((len(candidates), len(columns)), np.float32)
     for place, column in enumerate(columns):
@@ -75,17 +125,23 @@ def describe(
     return Description(whole, vertices, offsets, np.full(len(whole), (len(peaks) + 3) ** -0.6, np.float32))
 
 
-def _describe_molecules(candidates: Candidates, prior: FormulaPrior) -> list[Array]:
+def _describe_molecules(candidates: FormulaCandidates, prior: FormulaPrior) -> list[FloatArray | IntArray | BoolArray]:
+    """Columns on the molecular formula: its prior, its known neighbours and its composition.
+
+    The first two are `KNOWN_COLUMNS`.
+    """
     counts = unpack(candidates.molecule).astype(np.float64)
-    carbons, rings, rare = counts[:, C] + 1, unsaturation(counts), counts[:, P:NA]
+    carbons = counts[:, C] + 1
+    rings = unsaturation(counts)
+    rare = counts[:, P:NA]
     neighbours = [
-        prior.assess((candidates.molecule[:, None] + steps).ravel())[:, 3].reshape(len(counts), -1)
+        prior.assess((candidates.molecule[:, None] + steps).ravel())[:, FAMILIARITY].reshape(len(counts), -1)
         for steps in (_SMALL_STEPS, _LARGE_STEPS)
     ]
     return [
-        candidates.prior[:, 3] > 0,
-        candidates.prior[:, 3],
-        *np.maximum(candidates.prior[:, :3], -20).T,
+        candidates.prior[:, FAMILIARITY] > 0,
+        candidates.prior[:, FAMILIARITY],
+        *np.maximum(candidates.prior[:, LOG_PROBABILITIES], -20).T,
         *(np.log1p(familiarity.sum(axis=1)) for familiarity in neighbours),
         (neighbours[0] > 0).sum(axis=1),
         *np.log1p(counts[:, [C, N, O]]).T,
@@ -98,23 +154,23 @@ def _describe_molecules(candidates: Candidates, prior: FormulaPrior) -> list[Arr
     ]
 
 
-def _describe_precursor(query: Query, candidates: Candidates, drift: Array) -> list[Array | float]:
-    """`drift` is the error that each tree's fragments share: at the precursor, and its part that grows with mass."""
+def _describe_precursor(query: Query, candidates: FormulaCandidates, drift: _TreeDrift) -> list[FloatArray | float]:
+    """Columns on the precursor: the errors of its stated m/z and of its MS/MS peak, and the kind of spectrum."""
     peaks = query.peaks
-    # A rounded precursor's error is measured against the worst that the ranker has met.
+    # The unit is widened for a rounded precursor, so that its error stays in the range seen in training.
     ppm_da = max(float(ppm_to_da(1.0, query.precursor_mz)), query.precursor_sd_da / _WORST_SD_PPM)
     seen = not math.isnan(peaks.precursor_peak_mass)
-    own_error_da = (peaks.precursor_peak_mass - masses_of(candidates.ion)) if seen else 0 * candidates.error_da
-    own_sd_da = peaks.tolerance_da[0] / SDS_IN_TOLERANCE
+    peak_error_da = (peaks.precursor_peak_mass - masses_of(candidates.ion)) if seen else 0 * candidates.error_da
+    peak_sd_da = peaks.tolerance_da[0] / SDS_IN_TOLERANCE
     errors = np.array(
         [
             candidates.error_da / query.precursor_sd_da,
             candidates.error_da / (2 * ppm_da),
-            (candidates.error_da - drift[:, 0]) / max(own_sd_da, query.precursor_sd_da),
-            own_error_da / own_sd_da * 2,
-            (own_error_da - drift[:, 0]) * seen / own_sd_da * 2,
-            drift[:, 0] / own_sd_da * 2,
-            drift[:, 1] / own_sd_da * 2,
+            (candidates.error_da - drift.total_da) / max(peak_sd_da, query.precursor_sd_da),
+            peak_error_da / peak_sd_da * 2,
+            (peak_error_da - drift.total_da) * seen / peak_sd_da * 2,
+            drift.total_da / peak_sd_da * 2,
+            drift.proportional_da / peak_sd_da * 2,
         ]
     )
     return [
@@ -130,16 +186,17 @@ def _describe_precursor(query: Query, candidates: Candidates, drift: Array) -> l
     ]
 
 
-def _describe_trees(query: Query, candidates: Candidates, forest: Forest) -> list[Array]:
+def _describe_trees(query: Query, candidates: FormulaCandidates, forest: Forest) -> list[FloatArray]:
+    """Columns on how well each tree explains the spectrum, and how far it is behind the best candidate's."""
     peaks = query.peaks
     explained = forest.formula[:, 1:] > 0
-    root_intensity = np.sqrt(peaks.intensity[1:])
+    sqrt_intensity = np.sqrt(peaks.intensity[1:])
     measures = np.array(
         [
             forest.score / len(peaks) ** 0.6,
-            candidates.evidence,
+            candidates.peak_support,
             forest.explained_intensity(peaks),
-            explained @ root_intensity / (root_intensity.sum() or 1.0),
+            explained @ sqrt_intensity / (sqrt_intensity.sum() or 1.0),
             explained.sum(axis=1) / len(peaks),
         ]
     )
@@ -150,17 +207,29 @@ def _describe_trees(query: Query, candidates: Candidates, forest: Forest) -> lis
 
 @cache
 def _describe_adduct(adduct: Adduct, share: float) -> tuple[float, ...]:
-    """Any adduct, as a mixture of those that the ranker was taught."""
+    """Columns on an adduct. They are traits, not names, so they also describe an adduct not seen in training."""
     change = adduct.vector
-    metal, halide = change[NA] + change[K] > 0, change[CL] + change[BR] > 0
-    kinds = metal, change[K] > 0, change[N] > 0, change[O] < 0, not change.any(), halide, change[C] > 0, change[C] > 1
-    return (*map(float, kinds), math.log(share))
+    traits = (
+        change[NA] + change[K] > 0,  # a metal
+        change[K] > 0,
+        change[N] > 0,  # ammonium
+        change[O] < 0,  # a loss of water
+        not change.any(),  # [M]+ or [M]-
+        change[CL] + change[BR] > 0,  # a halide
+        change[C] > 0,  # formate or acetate
+        change[C] > 1,  # acetate
+    )
+    return (*map(float, traits), math.log(share))
 
 
 @jit
-def _fit_drift(formula: Array, mass: Array, intensity: Array, tolerance_da: Array) -> tuple[float, float]:
-    """A line through a tree's mass errors, as an offset and a slope in daltons, pulled towards none."""
-    w0, w1, w2, b0, b1 = 2.0, 0.0, 2.0 * mass[0] ** 2, 0.0, 0.0
+def _fit_drift(
+    formula: IntArray, mass: FloatArray, intensity: FloatArray, tolerance_da: FloatArray
+) -> tuple[float, float]:
+    """Fit a line to one tree's mass errors in daltons, shrunk towards zero. Returns its offset and slope."""
+    # Weighted least squares: solve [[w0, w1], [w1, w2]] @ (offset, slope) = (b0, b1). The ridge is the starting value.
+    w0, w1, w2 = 2.0, 0.0, 2.0 * mass[0] ** 2
+    b0, b1 = 0.0, 0.0
     for peak in range(1, len(mass)):
         if formula[peak]:
             error = mass[peak] - mass_of(formula[peak])
@@ -172,71 +241,80 @@ def _fit_drift(formula: Array, mass: Array, intensity: Array, tolerance_da: Arra
 
 
 @jit
-def _describe_part(key: int, row: Array, start: int) -> None:
-    """Seven columns on the composition of a fragment or a loss."""
+def _describe_composition(key: int, row: FloatArray, start: int) -> None:
+    """Write the seven columns on the composition of a fragment or a loss, from `row[start]` on."""
     atoms = 1.0 + count_of(key, C) + count_of(key, N) + count_of(key, O)
     bonds = half_bonds(key)
     halogens = 0
     for element in range(S + 1, NA):
         halogens += count_of(key, element)
-    row[start] = min(2.0, max(-1.0, bonds / (2 * atoms)))
-    row[start + 1] = count_of(key, N) / atoms
-    row[start + 2] = count_of(key, O) / atoms
-    row[start + 3] = count_of(key, N) > 0
-    row[start + 4] = min(2, count_of(key, P) + count_of(key, S))
-    row[start + 5] = math.sqrt(halogens)
-    row[start + 6] = count_of(key, NA) + count_of(key, K) > 0
+    row[start + _UNSATURATION] = min(2.0, max(-1.0, bonds / (2 * atoms)))
+    row[start + _NITROGEN_SHARE] = count_of(key, N) / atoms
+    row[start + _OXYGEN_SHARE] = count_of(key, O) / atoms
+    row[start + _HAS_NITROGEN] = count_of(key, N) > 0
+    row[start + _PHOSPHORUS_AND_SULFUR] = min(2, count_of(key, P) + count_of(key, S))
+    row[start + _HALOGENS_AND_SILICON] = math.sqrt(halogens)
+    row[start + _HAS_METAL] = count_of(key, NA) + count_of(key, K) > 0
 
 
 @jit
 def _describe_vertices(
-    formula: Array,
-    parent: Array,
-    rivals: Array,
-    bare: Array,
+    trees: _CandidateTrees,
     polarity: int,
-    mass: Array,
-    intensity: Array,
-    tolerance_da: Array,
-    fragments: Array,
-    root_losses: Array,
-    losses: Array,
-    known: Array,
-    vertices: Array,
-    drift: Array,
+    spectrum: PeakArrays,
+    lookups: Lookups,
+    known: IntArray,
+    vertices: FloatArray,
+    drift: _TreeDrift,
 ) -> None:
-    """Fill `vertices`, whose roots stay zero, and `drift`. `bare` is each candidate's [M+H]+ or [M-H]-."""
-    familiar = np.empty(len(mass), np.float64)
+    """Fill `vertices` (vertices of all trees, columns) and `drift`. The rows of the roots stay zero.
+
+    `known` is the hash table of the known formulas' familiarity.
+    """
+    formula, parent, n_formulas, plain_ions = trees
+    mass, intensity, tolerance_da = spectrum
+    fragments, root_losses, losses = lookups
+    best_familiarity = np.empty(len(mass), np.float64)
     for peak in range(len(mass)):
-        familiar[peak] = 0.0
+        best_familiarity[peak] = 0.0
         for tree in range(len(formula)):
-            familiar[peak] = max(familiar[peak], look_up(fragments, formula[tree, peak]))
+            best_familiarity[peak] = max(best_familiarity[peak], look_up(fragments, formula[tree, peak]))
     place = 0
     for tree in range(len(formula)):
         root = formula[tree, 0]
+        plain_ion = plain_ions[tree]
         offset, slope = _fit_drift(formula[tree], mass, intensity, tolerance_da)
-        drift[tree, 0], drift[tree, 1] = offset + slope * mass[0], slope * mass[0]
+        drift.total_da[tree] = offset + slope * mass[0]
+        drift.proportional_da[tree] = slope * mass[0]
         place += 1
         for peak in range(1, len(mass)):
-            key, above = formula[tree, peak], formula[tree, parent[tree, peak]]
+            key = formula[tree, peak]
             if not key:
                 continue
-            row, error = vertices[place], mass[peak] - mass_of(key)
+            parent_key = formula[tree, parent[tree, peak]]
+            error = mass[peak] - mass_of(key)
             precision = SDS_IN_TOLERANCE / tolerance_da[peak]
-            neutral = key - polarity * UNITS[H]
-            row[0], row[1] = math.log(intensity[peak]) + 7, math.sqrt(intensity[peak])
-            row[2], row[3] = math.sqrt(mass[peak]), mass[peak] / mass[0]
-            row[4], row[5] = (
-                misfit(2 * error * precision),
-                misfit(4 * (error - offset - slope * mass[peak]) * precision),
-            )
-            row[6], row[7] = look_up(fragments, key), familiar[peak] - look_up(fragments, key)
-            row[8], row[9] = look_up(root_losses, root - key), look_up(losses, above - key)
-            row[10] = look_up(known, neutral) if key != bare[tree] else 0.0
-            row[11], row[12] = half_bonds(key) % 2 == 0, half_bonds(root - key) < 0
-            row[13], row[14] = math.log(rivals[tree, peak]), above == root
-            row[15], row[16] = key == bare[tree], not contains(bare[tree], key)
-            row[17] = look_up(root_losses, bare[tree] - key) if contains(bare[tree], key) else 0.0
-            _describe_part(key, row, 18)
-            _describe_part(root - key, row, 25)
+            familiarity = look_up(fragments, key)
+            is_in_plain_ion = contains(plain_ion, key)
+            row = vertices[place]
+            row[_LOG_INTENSITY] = math.log(intensity[peak]) + 7
+            row[_SQRT_INTENSITY] = math.sqrt(intensity[peak])
+            row[_SQRT_MASS] = math.sqrt(mass[peak])
+            row[_SHARE_OF_PRECURSOR_MASS] = mass[peak] / mass[0]
+            row[_MASS_MISFIT] = misfit(2 * error * precision)
+            row[_MASS_MISFIT_AFTER_DRIFT] = misfit(4 * (error - offset - slope * mass[peak]) * precision)
+            row[_FRAGMENT_FAMILIARITY] = familiarity
+            row[_FAMILIARITY_SHORTFALL] = best_familiarity[peak] - familiarity
+            row[_ROOT_LOSS_FAMILIARITY] = look_up(root_losses, root - key)
+            row[_EDGE_LOSS_FAMILIARITY] = look_up(losses, parent_key - key)
+            row[_MOLECULE_FAMILIARITY] = look_up(known, key - polarity * UNITS[H]) if key != plain_ion else 0.0
+            row[_IS_RADICAL] = half_bonds(key) % 2 == 0
+            row[_ROOT_LOSS_IS_OVERSATURATED] = half_bonds(root - key) < 0
+            row[_LOG_FORMULAS_OF_PEAK] = math.log(n_formulas[tree, peak])
+            row[_IS_CHILD_OF_ROOT] = parent_key == root
+            row[_IS_PLAIN_ION] = key == plain_ion
+            row[_EXCEEDS_PLAIN_ION] = not is_in_plain_ion
+            row[_PLAIN_ION_LOSS_FAMILIARITY] = look_up(root_losses, plain_ion - key) if is_in_plain_ion else 0.0
+            _describe_composition(key, row, _FRAGMENT_COMPOSITION)
+            _describe_composition(root - key, row, _ROOT_LOSS_COMPOSITION)
             place += 1

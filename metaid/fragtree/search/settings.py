@@ -1,4 +1,4 @@
-"""What a user may say about the search for formulas."""
+"""The user's settings for the formula search, and the adducts that it tries by default."""
 
 import re
 from collections.abc import Iterable
@@ -14,8 +14,8 @@ MAX_MZ = 1500.0
 
 PROTONATED, DEPROTONATED = parse_adduct("[M+H]+"), parse_adduct("[M-H]-")
 CATION, ANION = parse_adduct("[M]+"), parse_adduct("[M]-")
-OFTEN_ASSUMED = PROTONATED, DEPROTONATED  # exporters fill these in where they know no better
-# The adducts that a new model is taught, each with its share of its polarity's features. A model keeps its own copy.
+OFTEN_ASSUMED = PROTONATED, DEPROTONATED  # exporting software writes these when the adduct is unknown
+# The adducts that a new model is trained on, each with its share of its polarity's features. A model keeps a copy.
 ADDUCT_SHARES = {
     parse_adduct(name): share
     for name, share in {
@@ -32,26 +32,30 @@ ADDUCT_SHARES = {
     }.items()
 }
 
-_NO_LIMITS = tuple(int(n) * (e in MOLECULE_ELEMENTS) for e, n in zip(ELEMENTS, MAX_COUNTS, strict=True))
+_NO_LIMITS = tuple(
+    int(most) if element in MOLECULE_ELEMENTS else 0 for element, most in zip(ELEMENTS, MAX_COUNTS, strict=True)
+)
 _ELEMENT = re.compile(r"([A-Z][a-z]?)(?:\[(\d+)\]|(\d+))?")
 _SEPARATORS = re.compile(r"[,;\s]+")
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    trust_input: bool = False
-    adducts: tuple[Adduct, ...] = ()  # none means those that the model was taught
+    """Which formulas and adducts the search may consider."""
+
+    trust_input: bool = False  # take each stated formula and adduct as true
+    adducts: tuple[Adduct, ...] = ()  # if empty, the adducts that the model was trained on
     limits: tuple[int, ...] = _NO_LIMITS  # the most atoms of each element in a molecule
 
     @classmethod
     def parse(cls, trust_input: bool, adducts: str | Iterable[str] | None, elements: str | None) -> Self:
-        """From the text of `--adducts` and `--elements`. Raises `InputError`."""
+        """Build the settings from the text of `--adducts` and `--elements`. Raises `InputError`."""
         listed = _parse_adducts(adducts if isinstance(adducts, str) else ",".join(adducts or ()))
         return cls(trust_input, listed, _parse_elements(elements) if elements else _NO_LIMITS)
 
 
 def find_fault(adduct: Adduct) -> str:
-    """Why no tree can be made of this adduct's ions, as the end of a sentence; or nothing."""
+    """Why an adduct is unsupported, as the end of a sentence; empty if it is supported."""
     if abs(adduct.charge) > 1:
         return "is multiply charged"
     others = [element for element, _ in adduct.change if element not in ELEMENTS]

@@ -1,7 +1,7 @@
-"""The spectra from which the ranker learns: a library's, drawn so that adducts and masses are mixed as in real runs.
+"""The formula ranker's training spectra: a library's, drawn so that adducts and masses are mixed as in real runs.
 
-Libraries are nearly all [M+H]+ and [M-H]-. The other adducts are made up to their share by recasting spectra of the
-ion into which they decay: an ammonium adduct, for one, loses ammonia and then breaks as [M+H]+ does.
+Libraries are nearly all [M+H]+ and [M-H]-. The other adducts are made up to their share by recasting spectra of a
+donor, the ion into which they decay: an ammonium adduct, for one, loses ammonia and then breaks as [M+H]+ does.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 
 from metaid.chem.adduct import Adduct, parse_adduct
 from metaid.chem.formula import NA, H, N, O, unsaturation
-from metaid.core.columns import Array, Ragged, texts
+from metaid.core.columns import FloatArray, IntArray, Ragged, texts
 from metaid.fragtree.search.settings import ADDUCT_SHARES, CATION, DEPROTONATED, PROTONATED
 from metaid.fragtree.training.reference import References
 from metaid.spectra.features import Features
@@ -23,22 +23,26 @@ _MAX_REPEATS = 2  # of a real spectrum, on average
 _TYPICAL_MZ = 350.0  # heavier ions are harder and scarcer in libraries, so they are drawn more often
 
 
-def draw_spectra(references: References, count: int, seed: int) -> tuple[Features, Array, Array]:
-    """About `count` spectra, with the adduct under which each is searched; their rows; and their molecules."""
+def draw_spectra(references: References, count: int, seed: int) -> tuple[Features, IntArray, IntArray]:
+    """Draw about `count` training spectra, each labelled with the adduct under which it is searched.
+
+    Returns the spectra, their rows among the references, and their molecular formulas.
+    """
     rng = np.random.default_rng(seed)
-    features, molecules = references.features, references.hypotheses.formula.copy()
+    features = references.features
+    molecules = references.hypotheses.formula.copy()
     is_cation = (features.adduct == CATION.name) & (unsaturation(molecules) % 1 > 0)
     molecules[is_cation, H] -= 1
     adducts = np.where(is_cation, PROTONATED.name, features.adduct)
     weights = np.clip(features.precursor_mz / _TYPICAL_MZ, 1, 2.2) ** 2
     weights /= np.bincount(references.structure)[references.structure] ** 0.5
     weights *= unsaturation(molecules) % 1 == 0  # no search lists a radical, or a cation under another adduct
-    plan: list[tuple[int, Adduct, Adduct]] = []
+    plan: list[tuple[int, Adduct, Adduct]] = []  # a reference's row, its own adduct, and the adduct to give it
     for adduct, share in ADDUCT_SHARES.items():
         wanted = round(count * share * _POLARITY_SHARES[adduct.polarity])
         real = weights * (adducts == adduct.name)
         donor = _DONORS.get(adduct, adduct)
-        recast = weights * (adducts == donor.name) * _aptness(references, adduct) * ~is_cation
+        recast = weights * (adducts == donor.name) * _adduct_propensity(references, adduct) * ~is_cation
         drawn = _draw(real, min(wanted, _MAX_REPEATS * int(np.count_nonzero(real))), rng)
         plan += [(row, adduct, adduct) for row in drawn]
         plan += [(row, donor, adduct) for row in _draw(recast, wanted - len(drawn), rng) if adduct in _DONORS]
@@ -55,17 +59,17 @@ def draw_spectra(references: References, count: int, seed: int) -> tuple[Feature
     return drawn_features, rows, molecules[rows]
 
 
-def _draw(weights: Array, count: int, rng: np.random.Generator) -> list[int]:
-    """Systematic sampling, which repeats a row no more often than its weight demands."""
+def _draw(weights: FloatArray, count: int, rng: np.random.Generator) -> list[int]:
+    """Draw rows by systematic sampling, which repeats a row no more often than its weight demands."""
     if not weights.any():
         return []
     return np.cumsum(weights / weights.sum()).searchsorted((np.arange(count) + rng.uniform(0.1, 0.9)) / count).tolist()
 
 
-def _aptness(references: References, adduct: Adduct) -> Array:
+def _adduct_propensity(references: References, adduct: Adduct) -> FloatArray:
     """How readily each reference's compound would form the adduct, from 0 to 1."""
     molecules, trees = references.hypotheses.formula, references.hypotheses.tree
-    if adduct == _DEHYDRATED:  # those that are seen to lose water easily
+    if adduct == _DEHYDRATED:  # favour the compounds whose trees show a strong loss of water
         ions = molecules + _DEHYDRATED.vector
         is_dehydrated = (trees.formula.values == ions[trees.formula.owners]).all(axis=1)
         strength = np.bincount(trees.formula.owners, trees.intensity.values * is_dehydrated, len(molecules))
@@ -76,8 +80,8 @@ def _aptness(references: References, adduct: Adduct) -> Array:
 
 def _recast(
     references: References, row: int, donor: Adduct, adduct: Adduct, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The peaks that a spectrum of the donor ion would have if it were of the adduct, in no order."""
+) -> tuple[FloatArray, FloatArray]:
+    """Convert a spectrum of the donor ion into one of the adduct. Returns m/z and intensity, unsorted."""
     features, trees = references.features, references.hypotheses.tree
     mz, intensity = features.mz[row], features.intensity[row]
     shift_da = adduct.shift_da - donor.shift_da
@@ -90,7 +94,7 @@ def _recast(
     if adduct == _DEHYDRATED:
         kept = mz <= max(precursor_mz + 0.5, mz[0])
         return mz[kept], intensity[kept]
-    # The bare ion is now a fragment, and often a weak one. The adduct, or the anion that it carried, may be seen too.
+    # The donor ion is now a fragment, and often a weak one. The adduct ion, or the anion it carried, may appear too.
     intensity = np.where(mz > features.precursor_mz[row] - 0.5, intensity * rng.random() ** 2 + 1e-6, intensity)
     ions = np.array([precursor_mz, adduct.shift_da if adduct.polarity < 0 else 0.0])
     seen = (rng.random(2) < 0.5) & (ions > 50)

@@ -1,4 +1,4 @@
-"""From a library's records to reference spectra: those fit for training, merged over collision energies."""
+"""From a library's records to reference spectra: screening them, and merging them over collision energies."""
 
 import re
 from collections import Counter
@@ -9,7 +9,14 @@ import numpy as np
 
 from metaid.chem.adduct import Adduct, parse_adduct
 from metaid.chem.formula import NA, formula_mass, formula_vector
-from metaid.core.columns import Array, Ragged, offsets_of, texts
+from metaid.core.columns import (
+    IntArray,
+    Ragged,
+    TextArray,
+    best_of_each,
+    offsets_of,
+    texts,
+)
 from metaid.fragtree.search.query import MULTIPLY_CHARGED, NO_PRECURSOR, UNIT_RESOLUTION, Unfit, read_adduct
 from metaid.fragtree.search.settings import ADDUCT_SHARES, CATION, MAX_MZ, PROTONATED
 from metaid.fragtree.trees.accuracy import ppm_to_da
@@ -20,12 +27,12 @@ from metaid.spectra.peaks import merge_peaks
 
 _ELECTRON_IONISATION = re.compile(r"\bEI\b|electron (impact|ioni)", re.IGNORECASE)
 _RARER_ADDUCTS = "[M+H-2H2O]+ [M+H-NH3]+ [2M+H]+ [2M+Na]+ [2M+NH4]+ [M+2Na-H]+ [M]- [M-H-H2O]- [2M-H]-"
-_INFERRED = (*ADDUCT_SHARES, *map(parse_adduct, _RARER_ADDUCTS.split()))
+_INFERABLE_ADDUCTS = (*ADDUCT_SHARES, *map(parse_adduct, _RARER_ADDUCTS.split()))
 _PRECURSOR_PPM = 50.0  # libraries often give the mass that was isolated, not one that was measured
 
 
 def screen_records(records: Features) -> Features:
-    """Set aside what cannot be learned from. The rest get their adduct, its polarity and its exact m/z."""
+    """Mark the records that are unfit for training, and give the others their adduct, polarity and exact m/z."""
     names = "status", "reason", "adduct", "precursor_mz", "polarity"
     columns = {name: getattr(records, name).copy() for name in names}
     computable = (records.status == NO_PRECURSOR) & (records.mz.lengths > 0) & (records.smiles != "")
@@ -42,6 +49,7 @@ def screen_records(records: Features) -> Features:
 
 
 def _screen(records: Features, row: int) -> tuple[Adduct, float]:
+    """One record's adduct and exact precursor m/z. Raises `Unfit`."""
     instrument = records.instrument[row]
     if _ELECTRON_IONISATION.search(instrument):
         raise Unfit("electron_ionisation", "Electron ionisation breaks molecules by other rules than collisions do.")
@@ -59,6 +67,7 @@ def _screen(records: Features, row: int) -> tuple[Adduct, float]:
 
 @lru_cache(maxsize=1024)  # a compound's records follow each other
 def _fit_ion(formula: str, stated_adduct: str, polarity: int, stated_mz: float) -> tuple[Adduct, float]:
+    """The adduct under which a formula fits the stated precursor, and its exact m/z. Raises `Unfit`."""
     stated = read_adduct(stated_adduct)
     try:
         molecule = formula_vector(formula)
@@ -68,7 +77,7 @@ def _fit_ion(formula: str, stated_adduct: str, polarity: int, stated_mz: float) 
         raise Unfit("unsupported_formula", f"The formula {formula} cannot be used: {error}.") from error
     mass = float(formula_mass(molecule))
     if stated is None:
-        adducts = [adduct for adduct in _INFERRED if polarity in (0, adduct.polarity)]
+        adducts = [adduct for adduct in _INFERABLE_ADDUCTS if polarity in (0, adduct.polarity)]
     else:  # libraries mix these two up for permanent cations and zwitterions
         adducts = [stated, PROTONATED, CATION] if stated in (PROTONATED, CATION) else [stated]
     if stated_mz > 0:
@@ -86,36 +95,38 @@ def _fit_ion(formula: str, stated_adduct: str, polarity: int, stated_mz: float) 
     return adducts[0], adducts[0].ion_mz(mass)
 
 
-def number_structures(records: Features) -> Array:
+def number_structures(records: Features) -> IntArray:
     """A number for each row's compound, by the first block of its InChIKey."""
     return np.unique(records.inchikey.astype("U14"), return_inverse=True)[1]
 
 
-def group_records(records: Features) -> Array:
+def group_records(records: Features) -> IntArray:
     """Number the records by compound, adduct and instrument, in order of appearance; -1 for those set aside."""
     numbers: dict[tuple, int] = {}
     columns = number_structures(records), records.formula, records.adduct, records.instrument
-    rows = zip(records.status, zip(*columns, strict=True), strict=True)
-    return np.array(
-        [numbers.setdefault(key, len(numbers)) if status == OK else -1 for status, key in rows],
-        np.int64,
-    )
+    group = np.full(len(records), -1, np.int64)
+    for row, (status, *key) in enumerate(zip(records.status, *columns, strict=True)):
+        if status == OK:
+            group[row] = numbers.setdefault(tuple(key), len(numbers))
+    return group
 
 
-def merge_records(records: Features, group: Array) -> Features:
-    """One row for each group, under the id of its first record."""
+def merge_records(records: Features, group: IntArray) -> Features:
+    """Merge the records of each group into one spectrum, which takes the id of the group's first record."""
     order = np.argsort(group, kind="stable")[np.count_nonzero(group < 0) :]
     members = Ragged(order, offsets_of(np.bincount(group[order])))
     merged = records.take(order[members.offsets[:-1]])
 
-    def listed(column: Array) -> Array:
+    def listed(column: TextArray) -> TextArray:
+        """Each group's distinct values, joined by semicolons."""
         return texts("; ".join(sorted(set(column[rows]) - {""})) for rows in members)
 
-    def first_with(values: Array) -> Array:
-        """Each group's record with the highest value; the first of them."""
-        return order[np.lexsort((-values[order], members.owners))][members.offsets[:-1]]
+    def best_record(preference: IntArray) -> IntArray:
+        """The row of each group's first record with the highest preference."""
+        return order[best_of_each(preference[order], members.owners)]
 
-    timed = first_with(np.isfinite(records.rt_s) * (1 + (records.chromatography != "")))
+    # A retention time is of most use if its chromatographic method is named.
+    timed = best_record(np.where(np.isfinite(records.rt_s), 1 + (records.chromatography != ""), 0))
     mz, intensity = _merge_peaks(records.take(order), members.owners)
     return replace(
         merged,
@@ -125,14 +136,17 @@ def merge_records(records: Features, group: Array) -> Features:
         licence=listed(records.licence),
         rt_s=records.rt_s[timed],
         chromatography=records.chromatography[timed],
-        ccs=records.ccs[first_with(np.isfinite(records.ccs) * 1)],
+        ccs=records.ccs[best_record(np.isfinite(records.ccs).astype(np.int64))],
         mz=mz,
         intensity=intensity,
     )
 
 
-def _merge_peaks(records: Features, group: Array) -> tuple[Ragged, Ragged]:
-    """Each record counts by its base peak, and each energy once, however often it was recorded. `group` ascends."""
+def _merge_peaks(records: Features, group: IntArray) -> tuple[Ragged, Ragged]:
+    """Merge the peaks of each group's records. `group` ascends.
+
+    Each record is scaled to its base peak, and each collision energy counts once, however often it was recorded.
+    """
     record = records.intensity.owners
     base = np.zeros(len(records))
     np.maximum.at(base, record, records.intensity.values)
@@ -143,6 +157,7 @@ def _merge_peaks(records: Features, group: Array) -> tuple[Ragged, Ragged]:
 
 
 def without_peaks(records: Features) -> Features:
+    """The records with their MS/MS and MS1 peaks removed."""
     nowhere = np.zeros(len(records) + 1, np.int64)
     mz, intensity = Ragged(np.zeros(0), nowhere), Ragged(np.zeros(0, np.float32), nowhere)
     return replace(records, mz=mz, intensity=intensity, ms1_mz=mz, ms1_intensity=intensity)

@@ -7,69 +7,64 @@ from functools import cached_property
 import numpy as np
 
 from metaid.chem.adduct import parse_adduct
-from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, formula_mass, formula_vector
-from metaid.core.columns import Array, blocks
+from metaid.chem.formula import ELEMENTS, formula_vector
+from metaid.core.columns import BoolArray, IntArray, blocks
 from metaid.core.parallel import map_threads
 from metaid.fragtree.training.records import number_structures
 from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.forest import collect_trees, grow_forest
-from metaid.fragtree.trees.hypotheses import Hypotheses, Trees
+from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.fragtree.trees.keys import pack
 from metaid.fragtree.trees.peaks import clean_peaks
 from metaid.fragtree.trees.tables import ScoringTables, count_tables
 from metaid.spectra.features import Features
 
 _BLOCK = 512
-_FIRST_LOOK = Accuracy(tolerance_ppm=30.0)
+_UNCALIBRATED = Accuracy(tolerance_ppm=30.0)  # assumed until the trees show each instrument's accuracy
 _MIN_EXPLAINED = 0.25  # below it, the structure is wrong, the masses are, or the spectrum is mostly noise
-_STRONG = 0.03  # the relative intensity from which a peak tells of its run's accuracy
 
 
 @dataclass(frozen=True)
 class References:
-    """Merged spectra, each with its accuracy and its one hypothesis."""
+    """A library's merged spectra, each with its mass accuracy and the tree of its known formula."""
 
     features: Features
     accuracies: Sequence[Accuracy]
     hypotheses: Hypotheses
 
     @cached_property
-    def structure(self) -> Array:
+    def structure(self) -> IntArray:
+        """The number of each spectrum's compound."""
         return number_structures(self.features)
 
-    def formulas(self, rows: Array | slice = slice(None)) -> Array:
-        """One for each compound among these rows."""
+    def formulas(self, rows: BoolArray | slice = slice(None)) -> IntArray:
+        """The molecular formula of each distinct compound among these rows."""
         return self.hypotheses.formula[rows][np.unique(self.structure[rows], return_index=True)[1]]
 
-    def count_tables(self, rows: Array | slice = slice(None)) -> ScoringTables:
+    def count_tables(self, rows: BoolArray | slice = slice(None)) -> ScoringTables:
+        """Count the fragments and losses in the trees of these rows."""
         return count_tables(self.hypotheses.tree.take(rows), self.features.polarity[rows], self.structure[rows])
 
 
-def first_look(spectra: Features, tables: ScoringTables, jobs: int | None) -> tuple[References, Array]:
-    """Trees under a wide tolerance, for the spectra that their formula explains; and a mask of those spectra.
+def calibrate_references(spectra: Features, tables: ScoringTables, jobs: int | None) -> tuple[References, BoolArray]:
+    """Grow trees under a wide tolerance, and estimate from them the accuracy of each contributor's instrument.
 
-    The accuracies are those that the trees show, for each contributor's instrument.
+    Returns the spectra that their formula explains, and a mask of them among the given spectra.
     """
-    hypotheses = grow_references(spectra, [_FIRST_LOOK] * len(spectra), tables, jobs).hypotheses
-    sound = hypotheses.explained_intensity >= _MIN_EXPLAINED
-    spectra, hypotheses = spectra.take(sound), hypotheses.take(sound)
+    hypotheses = grow_references(spectra, [_UNCALIBRATED] * len(spectra), tables, jobs).hypotheses
+    is_explained = hypotheses.explained_intensity >= _MIN_EXPLAINED
+    spectra, hypotheses = spectra.take(is_explained), hypotheses.take(is_explained)
     _, run = np.unique(spectra.contributor + "\t" + spectra.instrument, return_inverse=True)
     runs = [np.flatnonzero(run == number) for number in range(run.max(initial=-1) + 1)]
-    fitted = [fit_fragments(Accuracy(), hypotheses.tree.take(rows), spectra.polarity[rows]) for rows in runs]
-    return References(spectra, [fitted[number] for number in run], hypotheses), sound
-
-
-def fit_fragments(accuracy: Accuracy, trees: Trees, polarity: Array) -> Accuracy:
-    """The accuracy that the strong fragments of these trees show."""
-    strong = (trees.parent.values >= 0) & (trees.intensity.values >= _STRONG)
-    true_mz = formula_mass(trees.formula.values[strong]) - polarity[trees.parent.owners[strong]] * ELECTRON_MASS
-    return accuracy.fitted_to_fragments(trees.mz.values[strong], true_mz)
+    fitted = [Accuracy().fitted_to_trees(hypotheses.tree.take(rows), spectra.polarity[rows]) for rows in runs]
+    return References(spectra, [fitted[number] for number in run], hypotheses), is_explained
 
 
 def learn_tables(references: References, jobs: int | None) -> ScoringTables:
-    """From trees that were grown without tables.
+    """Learn the scoring tables from references whose trees were grown without tables.
 
-    Their edges are arbitrary, but what their precursors lose is real, so those losses stand in for a round.
+    The edges of such trees are arbitrary, but their losses from the precursor are real. So the trees are grown again,
+    with those losses standing in for the losses along edges, and the new trees are counted.
     """
     tables = references.count_tables()
     tables = replace(tables, losses=tables.root_losses)
@@ -79,6 +74,8 @@ def learn_tables(references: References, jobs: int | None) -> ScoringTables:
 def grow_references(
     spectra: Features, accuracies: Sequence[Accuracy], tables: ScoringTables, jobs: int | None
 ) -> References:
+    """Compute each spectrum's tree under its known formula and adduct."""
+
     def grow(rows: slice) -> Hypotheses:
         return _grow_block(spectra.take(rows), accuracies[rows], tables)
 

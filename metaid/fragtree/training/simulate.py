@@ -1,7 +1,7 @@
-"""Realistic queries from reference spectra.
+"""Simulating realistic queries from reference spectra.
 
-A library's spectra are too good: their precursors are computed, their noise is filtered out, and they are merged over
-energies. Whatever is fitted to them as they are fails on instruments.
+A library's spectra are cleaner than measured ones: their precursors are computed, their noise is filtered out, and they
+are merged over energies. A model that is fitted to them unchanged fails on real runs.
 """
 
 import math
@@ -10,39 +10,50 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, texts
-from metaid.fragtree.trees.accuracy import MAX_TOLERANCE_PPM, MIN_TOLERANCE_PPM, Accuracy, ppm_to_da
+from metaid.core.columns import FloatArray, Ragged, texts
+from metaid.fragtree.trees.accuracy import (
+    MAX_TOLERANCE_PPM,
+    MIN_PRECURSOR_SD_PPM,
+    MIN_TOLERANCE_PPM,
+    Accuracy,
+    ppm_to_da,
+)
 from metaid.spectra.features import Features
 
 _PRECURSOR_SD_PPM = 0.5, 4.0  # from a well calibrated Orbitrap to a Q-TOF
 _JITTER_PPM = 0.3, 3.5
-_DRIFT_DA, _DRIFT_PPM = 0.0003, 1.2  # what is left once the run's is taken off
+_DRIFT_DA, _DRIFT_PPM = 0.0003, 1.2  # the drift of one spectrum that remains after its run is calibrated
 _NOISE_LEVEL, _NOISE_PEAKS = (0.001, 0.08), (3, 50)
 _LOWEST_MZ = 50.0
-# The shares of queries that are a single scan, have noise, hold a second ion's fragments, and come in too small a run.
-_SINGLE_SCAN, _NOISY, _CHIMERIC, _UNCALIBRATED = 0.65, 0.7, 0.2, 0.2
+# Shares of the queries.
+_SINGLE_SCAN = 0.65  # measured at one collision energy
+_NOISY = 0.7
+_CHIMERIC = 0.2  # with fragments of a second ion
+_UNCALIBRATED = 0.2  # from a run too small to estimate its accuracy
 
 
 def simulate_queries(
     references: Features, seed: int, stated_share: float = 0.5, accuracies: Sequence[Accuracy] | None = None
 ) -> tuple[Features, list[Accuracy]]:
-    """A query for each reference spectrum, in order, and the accuracy that its run would be found to have.
+    """Simulate one query from each reference spectrum, in order, with the accuracy estimated for its imagined run.
 
     Names, formulas and structures are blanked; `stated_share` of the queries keep their adduct. `accuracies` are the
     references' own, where they are known.
     """
     rng = np.random.default_rng(seed)
     count = len(references)
-    spectra, found, precursor_mz = [], [], references.precursor_mz.copy()
+    precursor_mz = references.precursor_mz.copy()
+    spectra, run_accuracies = [], []
     for row in range(count):
         own = accuracies[row] if accuracies else Accuracy(tolerance_ppm=1.2 * MIN_TOLERANCE_PPM)
-        jitter_ppm, sd_ppm = _log_uniform(rng, _JITTER_PPM), _log_uniform(rng, _PRECURSOR_SD_PPM)
+        jitter_ppm = _log_uniform(rng, _JITTER_PPM)
+        sd_ppm = _log_uniform(rng, _PRECURSOR_SD_PPM)
         mz, intensity = _degrade(references, row, rng)
-        spectra.append(_misplace(own.correct(mz), intensity, jitter_ppm, rng))
+        spectra.append(_add_mass_errors(own.correct(mz), intensity, jitter_ppm, rng))
         precursor_mz[row] += ppm_to_da(sd_ppm, precursor_mz[row]) * np.clip(rng.standard_t(6), -4, 4)
         tolerance_ppm = min(math.hypot(own.tolerance_ppm, 4 * max(jitter_ppm - 1, 0)), MAX_TOLERANCE_PPM)
-        accuracy = Accuracy(tolerance_ppm, precursor_sd_ppm=max(0.7, sd_ppm * rng.lognormal(0.1, 0.2)))
-        found.append(Accuracy() if rng.random() < _UNCALIBRATED else accuracy)
+        accuracy = Accuracy(tolerance_ppm, precursor_sd_ppm=max(MIN_PRECURSOR_SD_PPM, sd_ppm * rng.lognormal(0.1, 0.2)))
+        run_accuracies.append(Accuracy() if rng.random() < _UNCALIBRATED else accuracy)
     blank = texts([""] * count)
     queries = replace(
         references,
@@ -55,15 +66,15 @@ def simulate_queries(
         smiles=blank,
         inchikey=blank,
     )
-    return queries, found
+    return queries, run_accuracies
 
 
 def _log_uniform(rng: np.random.Generator, bounds: tuple[float, float]) -> float:
     return bounds[0] * (bounds[1] / bounds[0]) ** rng.random()
 
 
-def _degrade(references: Features, row: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """One energy's view of a spectrum, above a floor of noise, perhaps with some of another spectrum."""
+def _degrade(references: Features, row: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+    """At random, reduce a spectrum to one collision energy, add noise, and mix in peaks of another spectrum."""
     mz, intensity, precursor_mz = references.mz[row], references.intensity[row], references.precursor_mz[row]
     level = _log_uniform(rng, _NOISE_LEVEL)
     if rng.random() < _SINGLE_SCAN:
@@ -86,8 +97,10 @@ def _degrade(references: Features, row: int, rng: np.random.Generator) -> tuple[
     return mz, intensity
 
 
-def _misplace(mz: Array, intensity: Array, jitter_ppm: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Weak peaks are placed less well than strong ones."""
+def _add_mass_errors(
+    mz: FloatArray, intensity: FloatArray, jitter_ppm: float, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    """Add a drift and random errors to the m/z values, and sort the peaks. Weak peaks get larger errors."""
     jitter_da = ppm_to_da(jitter_ppm, mz) * (1 - 0.6 * np.sqrt(intensity)) * rng.normal(size=len(mz))
     mz = mz * (1 + rng.normal(0, _DRIFT_PPM) * 1e-6) + rng.normal(0, _DRIFT_DA) + jitter_da
     order = np.argsort(mz)

@@ -1,20 +1,20 @@
-"""Formulas of a given mass.
+"""Mass decomposition: listing the formulas that have a given mass.
 
 Once the heteroatoms are chosen, the rest of the mass is 12 C + 1.0078 H. Its remainder modulo 12 fixes H, so each
-choice of heteroatoms costs one look into a table.
+choice of heteroatoms costs one table look-up.
 """
 
 import numpy as np
 
 from metaid.chem.formula import MASSES, C, H, N
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit
 from metaid.fragtree.trees.keys import MAX_COUNTS, UNITS, count_of
 
 _CARBON_DA, _HYDROGEN_DA = MASSES[C], MASSES[H]
 _BINS_PER_DA = 512
 
-# Every hydrogen count by its remainder, twice over, so that a window may wrap around.
+# All hydrogen counts, sorted by their mass modulo 12. They are listed twice, so that a window may wrap around.
 _remainders = np.arange(MAX_COUNTS[H] + 1) * _HYDROGEN_DA % _CARBON_DA
 _HYDROGENS = np.tile(np.argsort(_remainders), 2)
 _REMAINDERS = np.concatenate([np.sort(_remainders), np.sort(_remainders) + _CARBON_DA, [np.inf]])
@@ -22,7 +22,7 @@ _FIRST_IN_BIN = np.searchsorted(_REMAINDERS, np.arange(_CARBON_DA * _BINS_PER_DA
 
 
 @jit
-def heteroatom_parts(whole: int) -> tuple[Array, Array]:
+def heteroatom_parts(whole: int) -> tuple[IntArray, FloatArray]:
     """The keys and masses of all subformulas that have neither carbon nor hydrogen, the empty one included."""
     total = 1
     for element in range(N, len(MASSES)):
@@ -40,10 +40,13 @@ def heteroatom_parts(whole: int) -> tuple[Array, Array]:
 
 
 @jit
-def decompose(parts: Array, part_masses: Array, low_da: float, high_da: float, limits: int, found: Array) -> int:
-    """Complete heteroatom parts with carbon and hydrogen, up to their counts in `limits`, to a mass in a window.
+def decompose(
+    parts: IntArray, part_masses: FloatArray, low_da: float, high_da: float, limits: int, found: IntArray
+) -> int:
+    """Find the formulas in a mass window that consist of one heteroatom part plus carbon and hydrogen.
 
-    Writes keys to `found`, in the order of the parts and until it is full, and returns their number.
+    The key `limits` gives the highest counts of C and H. Writes keys to `found`, in the order of the parts and until it
+    is full, and returns their number.
     """
     max_carbons, max_hydrogens = count_of(limits, C), count_of(limits, H)
     heaviest_rest = max_carbons * _CARBON_DA + max_hydrogens * _HYDROGEN_DA

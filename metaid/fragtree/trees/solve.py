@@ -1,12 +1,13 @@
 """The maximum colourful subtree, by local search.
 
-Once the vertices are chosen, each simply hangs from its best parent among them. So the search is over one vertex, or
-none, for each colour: it revisits the colours in turn, and stops when no single change gains.
+A colour is a peak, and a tree may hold one vertex of each. Once the vertices are chosen, each takes its best parent
+among them. So the search chooses one vertex, or none, for each colour: it revisits the colours in turn, and stops when
+no single change raises the weight.
 """
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit
 from metaid.fragtree.trees.graph import NO_EDGE
 
@@ -15,7 +16,7 @@ _NONE = -1
 
 
 @jit
-def _best_parent(weights: Array, chosen: Array, vertex: int, colour: int) -> int:
+def _best_parent(weights: FloatArray, chosen: IntArray, vertex: int, colour: int) -> int:
     """The colour of the best parent among the chosen vertices."""
     best = 0
     for other in range(1, colour):
@@ -25,9 +26,12 @@ def _best_parent(weights: Array, chosen: Array, vertex: int, colour: int) -> int
 
 
 @jit
-def _revisit(weights: Array, starts: Array, colour: int, chosen: Array, parents: Array, least_gain: float) -> bool:
-    """Choose a colour's vertex anew, given all others, and return whether it changed."""
-    before, chosen[colour] = chosen[colour], _NONE
+def _revisit(
+    weights: FloatArray, starts: IntArray, colour: int, chosen: IntArray, parents: IntArray, least_gain: float
+) -> bool:
+    """Choose the best vertex of one colour while the other colours stay fixed, and return whether it changed."""
+    before = chosen[colour]
+    chosen[colour] = _NONE
     for child in range(colour + 1, len(chosen)):
         if chosen[child] != _NONE and parents[child] == colour:
             parents[child] = _best_parent(weights, chosen, chosen[child], child)
@@ -39,7 +43,8 @@ def _revisit(weights: Array, starts: Array, colour: int, chosen: Array, parents:
             if chosen[child] != _NONE:
                 gain += max(0.0, weights[chosen[child], vertex] - weights[chosen[child], chosen[parents[child]]])
         if gain > best_gain:
-            best, best_gain, parents[colour] = vertex, gain, parent
+            best, best_gain = vertex, gain
+            parents[colour] = parent
     chosen[colour] = best
     if best != _NONE:
         for child in range(colour + 1, len(chosen)):
@@ -49,22 +54,27 @@ def _revisit(weights: Array, starts: Array, colour: int, chosen: Array, parents:
 
 
 @jit
-def solve(weights: Array, colours: Array, count: int) -> tuple[Array, Array, float]:
-    """For each of `count` colours, its vertex (or -1) and its parent's colour; and the tree's weight.
+def solve(weights: FloatArray, colours: IntArray, count: int) -> tuple[IntArray, IntArray, float]:
+    """Find a heavy subtree that has at most one vertex of each of `count` colours.
 
     `weights` is (child, parent). Colours ascend, edges lead to higher ones, and vertex 0 has an edge to every other.
+    Returns each colour's vertex (or -1), the colour of its parent, and the tree's weight.
     """
-    starts, chosen, parents = np.empty(count + 1, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
+    starts = np.empty(count + 1, np.int64)  # the first vertex of each colour
+    chosen = np.empty(count, np.int64)
+    parents = np.empty(count, np.int64)
     vertex = 0
     for colour in range(count):
-        starts[colour], chosen[colour], parents[colour] = vertex, _NONE, _NONE
+        starts[colour] = vertex
+        chosen[colour] = parents[colour] = _NONE
         while vertex < len(weights) and colours[vertex] == colour:
             vertex += 1
-    starts[count], chosen[0] = vertex, 0
+    starts[count] = vertex
+    chosen[0] = 0
     for sweep in range(_MAX_SWEEPS):
         changed = sweep == 0
         for colour in range(1, count):
-            # The first sweep takes a vertex even at a loss, since its children may yet pay for it.
+            # The first sweep takes a vertex even if its weight is negative, since its children may make up for that.
             if starts[colour] < starts[colour + 1]:
                 changed |= _revisit(weights, starts, colour, chosen, parents, NO_EDGE if sweep == 0 else 0.0)
         if not changed:
