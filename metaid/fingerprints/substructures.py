@@ -12,7 +12,7 @@ from rdkit.Chem import rdFingerprintGenerator as generators
 
 from metaid.chem.formula import ELEMENTS
 from metaid.chem.graph import AROMATIC, CHARGE, ELEMENT, HYDROGENS, ORDER, Graphs
-from metaid.core.columns import Array, Ragged, Table
+from metaid.core.columns import BoolArray, IntArray, Ragged, Table
 
 # Saved in models and indexes. A change to the families needs a new name.
 FINGERPRINTER = "rdkit-counts-1"
@@ -27,6 +27,8 @@ _TRAITS = {"aromatic": 2, "ring": 2, "hydrogens": 5, "degree": 7, "charge": 3}
 
 @dataclass(frozen=True)
 class _Family:
+    """One kind of substructure: a generator's shape and size, and what it tells atoms and bonds apart by."""
+
     shape: str  # "circle" around an atom, "subgraph" of bonds, or "pair" of atoms
     size: int  # the largest radius, number of bonds, or distance
     traits: tuple[str, ...]
@@ -46,11 +48,14 @@ SKETCH_WORDS = 16
 
 @dataclass(frozen=True)
 class Fingerprints(Table):
+    """The substructures of some structures, one row for each structure."""
+
     key: Ragged  # uint32: RDKit's hash of a substructure, with its family in the lowest bits
     count: Ragged  # uint8: how often it occurs
 
     @classmethod
     def of(cls, mols: Sequence[Chem.Mol], graphs: Graphs) -> Self:
+        """Count the substructures of every family in some molecules, whose graphs are given."""
         hashes: list[int] = []
         counts: list[int] = []
         ends = [0]
@@ -66,11 +71,11 @@ class Fingerprints(Table):
         return cls(keys, keys.with_values(np.minimum(counts, 255).astype(np.uint8)))
 
     @property
-    def is_pair(self) -> Array:
+    def is_pair(self) -> BoolArray:
         """For each key, whether it is a pair of atoms at some distance, rather than a connected substructure."""
         return np.array([family.shape == "pair" for family in _FAMILIES])[self.key.values % (1 << _FAMILY_BITS)]
 
-    def sketches(self) -> Array:
+    def sketches(self) -> IntArray:
         """The first family (ECFP4) folded into uint64 (structures, SKETCH_WORDS), for quick Tanimoto similarities."""
         circles = self.key.where(self.key.values % (1 << _FAMILY_BITS) == 0)
         bits = np.zeros((len(self), 64 * SKETCH_WORDS), bool)
@@ -79,7 +84,7 @@ class Fingerprints(Table):
 
 
 def describe(smiles: Sequence[str]) -> tuple[Graphs, Fingerprints]:
-    """All that scoring needs of standardised structures."""
+    """The graphs and fingerprints of standardised SMILES, which are all that scoring needs of a structure."""
     mols = [Chem.MolFromSmiles(text) for text in smiles]
     graphs = Graphs.of(mols)
     return graphs, Fingerprints.of(mols, graphs)
@@ -87,7 +92,7 @@ def describe(smiles: Sequence[str]) -> tuple[Graphs, Fingerprints]:
 
 @cache
 def probe() -> str:
-    """Equal in two installations if their fingerprints can be compared."""
+    """A digest of some fixed molecules' hashes. It is equal in two installations if their fingerprints compare."""
     fingerprints = describe(_PROBES)[1]
     return f"{FINGERPRINTER}:{zlib.crc32(np.sort(fingerprints.key.values).astype('<u4').tobytes()):08x}"
 
@@ -104,7 +109,10 @@ def find_smarts(smiles: str, keys: set[int]) -> dict[int, str]:
         places.AllocateBitInfoMap()
         places.AllocateBitPaths()
         _count(mol, family, labels, additionalOutput=places)
-        atoms = [_atom_smarts({t: int(v[i]) for t, v in values.items()}, family) for i in range(len(labels))]
+        atoms = [
+            _atom_smarts({trait: int(column[atom]) for trait, column in values.items()}, family)
+            for atom in range(len(labels))
+        ]
         for hashed, (place, *_) in (places.GetBitPaths() or places.GetBitInfoMap()).items():
             if (key := _key(hashed, number)) in keys:
                 found[key] = _smarts(mol, family, place, atoms)
@@ -120,7 +128,8 @@ def _generator(family: _Family) -> Any:
     return generators.GetAtomPairGenerator(minDistance=2, maxDistance=family.size)
 
 
-def _count(mol: Chem.Mol, family: _Family, labels: Array, **options: Any) -> dict[int, int]:
+def _count(mol: Chem.Mol, family: _Family, labels: IntArray, **options: Any) -> dict[int, int]:
+    """How often each substructure of a family occurs in a molecule, by RDKit's hash."""
     generator = _generator(family)
     return generator.GetSparseCountFingerprint(
         mol, customAtomInvariants=labels.tolist(), **options
@@ -128,11 +137,12 @@ def _count(mol: Chem.Mol, family: _Family, labels: Array, **options: Any) -> dic
 
 
 def _key(hashes: Any, families: Any) -> Any:
+    """Join hashes and the numbers of their families into 32-bit keys. Takes integers or arrays."""
     return (hashes << _FAMILY_BITS | families) & 0xFFFFFFFF
 
 
-def _trait_values(mols: Sequence[Chem.Mol], graphs: Graphs) -> dict[str, Array]:
-    """Each trait of all the molecules' atoms, end to end."""
+def _trait_values(mols: Sequence[Chem.Mol], graphs: Graphs) -> dict[str, IntArray]:
+    """The element and each of `_TRAITS`, for the atoms of all the molecules end to end."""
     atoms, starts = graphs.atoms.values.astype(np.int64), graphs.atoms.offsets
     ends = graphs.bonds.values[:, :ORDER] + starts[graphs.bonds.owners, None]
     ring = np.zeros(len(atoms), np.int64)
@@ -149,7 +159,7 @@ def _trait_values(mols: Sequence[Chem.Mol], graphs: Graphs) -> dict[str, Array]:
     }
 
 
-def _label_atoms(values: dict[str, Array]) -> list[Array]:
+def _label_atoms(values: dict[str, IntArray]) -> list[IntArray]:
     """For each family, a number for each atom that stands for its element and the family's traits."""
     labels = []
     for family in _FAMILIES:
@@ -161,6 +171,7 @@ def _label_atoms(values: dict[str, Array]) -> list[Array]:
 
 
 def _atom_smarts(atom: dict[str, int], family: _Family) -> str:
+    """SMARTS for an atom, stating only the traits that its family tells apart."""
     symbol = ELEMENTS[atom["element"]]
     if "aromatic" not in family.traits:
         symbol = f"#{Chem.GetPeriodicTable().GetAtomicNumber(symbol)}"
@@ -177,9 +188,14 @@ def _atom_smarts(atom: dict[str, int], family: _Family) -> str:
 
 
 def _smarts(mol: Chem.Mol, family: _Family, place: tuple[int, ...], atoms: list[str]) -> str:
+    """SMARTS for one occurrence of a substructure, given the SMARTS of each of the molecule's `atoms`.
+
+    `place` is two atoms for a pair, an atom and a radius for a circle, and bonds for a subgraph.
+    """
     if family.shape == "pair":
         between = int(Chem.GetDistanceMatrix(mol)[place]) - 1
-        return "~".join([min(atoms[i] for i in place), *"*" * between, max(atoms[i] for i in place)])
+        first, last = sorted(atoms[i] for i in place)
+        return "~".join([first, *["*"] * between, last])
     if family.shape == "circle" and place[1] == 0:
         return atoms[place[0]]
     bonds = list(Chem.FindAtomEnvironmentOfRadiusN(mol, place[1], place[0]) if family.shape == "circle" else place)

@@ -1,4 +1,4 @@
-"""A model's bits: the substructures, with least counts, that enough of its training structures have and lack."""
+"""A model's bits. A bit says that a structure has a substructure at least so many times."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,23 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table, texts
+from metaid.core.columns import BoolArray, IntArray, Ragged, Table, TextArray, texts
 from metaid.core.jit import jit
 from metaid.fingerprints.substructures import Fingerprints, find_smarts
 
 _LEAST_COUNTS = (1, 2, 3, 4, 6, 8, 12)
-_LISTED_SHARE = 0.001
+_LISTED_SHARE = 0.001  # of a library's structures must have a bit, for it to be listed
 _MIN_STRUCTURES = 3  # with a bit, and without it
 MAX_BITS = 4150  # more add little accuracy, and the bundled model would outgrow its 33 MB
 
 
 @dataclass(frozen=True)
 class Vocabulary(Table):
-    """Sorted by key, then by least count."""
+    """The definitions of some bits, sorted by substructure key and then by least count."""
 
-    key: Array  # uint32
-    least_count: Array  # uint8
-    smarts: Array  # text
+    key: IntArray  # uint32
+    least_count: IntArray  # uint8
+    smarts: TextArray
 
     def bits_of(self, fingerprints: Fingerprints) -> Ragged:
         """The bits that each structure has, as int32 rows of the vocabulary."""
@@ -34,13 +34,14 @@ def list_substructures(fingerprints: Fingerprints, smiles: Sequence[str]) -> Voc
     """Every bit that a few of these distinct structures have."""
     needed = max(_MIN_STRUCTURES, _LISTED_SHARE * len(smiles))
     found = []
-    wanted: defaultdict[int, set[int]] = defaultdict(set)
+    wanted: defaultdict[int, set[int]] = defaultdict(set)  # by structure: the keys whose SMARTS it supplies
     for least in _LEAST_COUNTS:
         enough = fingerprints.key.where(fingerprints.count.values >= least)
         keys, first, having = np.unique(enough.values, return_index=True, return_counts=True)
         found += [(key, least) for key in keys[having >= needed].tolist()]
-        for row, key in zip(enough.owners[first[having >= needed]], keys[having >= needed].tolist(), strict=True):
-            wanted[row] |= {key} if least == 1 else set()
+        if least == 1:
+            for row, key in zip(enough.owners[first[having >= needed]], keys[having >= needed].tolist(), strict=True):
+                wanted[row].add(key)
     smarts = {key: text for row, some in wanted.items() for key, text in find_smarts(smiles[row], some).items()}
     keys, least_counts = np.array(sorted(found), np.int64).reshape(-1, 2).T
     return Vocabulary(keys.astype(np.uint32), least_counts.astype(np.uint8), texts(smarts[key] for key in keys))
@@ -55,20 +56,28 @@ def choose_bits(vocabulary: Vocabulary, fingerprints: Fingerprints, max_bits: in
     best = np.sort(best[rarer[best] >= _MIN_STRUCTURES])
     columns = np.packbits(to_matrix(vocabulary.take(best).bits_of(fingerprints), len(best)), axis=0).T
     simplest_first = sorted(range(len(best)), key=lambda bit: len(vocabulary.smarts[best[bit]]))
-    distinct = np.sort([*{columns[bit].tobytes(): best[bit] for bit in reversed(simplest_first)}.values()]).astype(int)
+    simplest_by_column: dict[bytes, int] = {}
+    for bit in simplest_first:
+        simplest_by_column.setdefault(columns[bit].tobytes(), best[bit])
+    distinct = np.array(sorted(simplest_by_column.values()), int)
     return vocabulary.take(np.sort(distinct[np.argsort(-rarer[distinct], kind="stable")[:max_bits]]))
 
 
-def to_matrix(bits: Ragged, width: int) -> Array:
-    """bool (structures, width)."""
+def to_matrix(bits: Ragged, width: int) -> BoolArray:
+    """Turn each structure's list of bits into a row of a matrix (structures, width)."""
     matrix = np.zeros((len(bits), width), bool)
     matrix[bits.owners, bits.values] = True
     return matrix
 
 
 @jit
-def _find_bits(keys: Array, counts: Array, offsets: Array, known: Array, least: Array) -> tuple[Array, Array]:
-    """Ragged `keys` and `counts` against the vocabulary's sorted `known` keys, through an open-addressed table."""
+def _find_bits(
+    keys: IntArray, counts: IntArray, offsets: IntArray, known: IntArray, least: IntArray
+) -> tuple[IntArray, IntArray]:
+    """The values and offsets of each structure's bits, from the ragged `keys` and `counts` of its substructures.
+
+    `known` and `least` are the vocabulary's columns. An open-addressed table gives the first bit of each key.
+    """
     size = 4 * len(known) + 1
     table = np.full(size, -1, np.int32)
     for bit in range(len(known)):

@@ -4,18 +4,23 @@ import numpy as np
 
 from metaid.chem.formula import NA, C, N, O, S
 from metaid.chem.graph import AROMATIC, ELEMENT, FIRST, HYDROGENS, ORDER, SECOND
-from metaid.core.columns import Array
+from metaid.core.columns import FloatArray, IntArray
 from metaid.core.jit import jit
 from metaid.fingerprints.structures import Structures
 
+# The columns that `_measure` fills. Models depend on their order.
 _MEASURES = 16
-_GROUPS = ("strong bases", "weak bases", "amides", "carboxylic acids", "strong acids", "phenols", "ethers")
-_GROUP_COUNT = len(_GROUPS)
-_FAR = 1000
+_ATOMS, _RINGS, _AROMATIC_BONDS, _DOUBLE_BONDS, _CHAIN_BONDS, _INNER_SINGLE_BONDS = range(6)
+_TERMINAL_ATOMS, _QUATERNARY_ATOMS, _HYDROGENS_ON_O, _HYDROGENS_ON_N, _METHYLS = range(6, 11)
+_MEAN_DISTANCE, _MEAN_SQUARED_DISTANCE, _DIAMETER, _APOLAR_ATOMS, _DISTANCE_TO_POLAR = range(11, _MEASURES)
+# The columns that `_count_groups` fills.
+_GROUPS = 7
+_STRONG_BASES, _WEAK_BASES, _AMIDES, _CARBOXYLIC_ACIDS, _STRONG_ACIDS, _PHENOLS, _ETHERS = range(_GROUPS)
+_FAR = 1000  # the distance between atoms that no path joins
 
 
-def describe_shapes(structures: Structures) -> Array:
-    """float64 (structures, descriptors). The first is the logarithm of the mass."""
+def describe_shapes(structures: Structures) -> FloatArray:
+    """The descriptors of each structure, as float64 (structures, descriptors). The first is the log of the mass."""
     atoms, bonds = structures.graphs.atoms, structures.graphs.bonds
     measures = _measure_all(atoms.values, atoms.offsets, bonds.values, bonds.offsets)
     counts = np.column_stack([structures.formula[:, :NA], structures.charge, measures])
@@ -23,8 +28,8 @@ def describe_shapes(structures: Structures) -> Array:
 
 
 @jit
-def _distances(count: int, bonds: Array) -> Array:
-    """Bonds on the shortest path between any two atoms (Floyd and Warshall)."""
+def _distances(count: int, bonds: IntArray) -> IntArray:
+    """The number of bonds on the shortest path between any two of `count` atoms (Floyd and Warshall)."""
     distance = np.full((count, count), _FAR, np.int16)
     for atom in range(count):
         distance[atom, atom] = 0
@@ -40,41 +45,44 @@ def _distances(count: int, bonds: Array) -> Array:
 
 
 @jit
-def _measure(atoms: Array, bonds: Array, out: Array) -> None:
-    """Counts of kinds of bond and atom, and sums of distances, all of them 0 or more."""
-    count, distance = len(atoms), _distances(len(atoms), bonds)
-    out[0], out[1] = count, len(bonds) - count + 1
+def _measure(atoms: IntArray, bonds: IntArray, out: FloatArray) -> None:
+    """Fill `out` with one molecule's counts of kinds of bond and atom, and sums of distances. None is negative."""
+    count = len(atoms)
+    distance = _distances(count, bonds)
+    out[_ATOMS] = count
+    out[_RINGS] = len(bonds) - count + 1
     degree = np.zeros(count, np.int64)
     for bond in bonds:
         degree[bond[FIRST]] += 1
         degree[bond[SECOND]] += 1
     for bond in bonds:
         first, second = bond[FIRST], bond[SECOND]
-        out[2] += bond[ORDER] == AROMATIC
-        out[3] += bond[ORDER] == 2
-        out[4] += bond[ORDER] == 1 and degree[first] == 2 and degree[second] == 2
-        out[5] += bond[ORDER] == 1 and degree[first] > 1 and degree[second] > 1
+        out[_AROMATIC_BONDS] += bond[ORDER] == AROMATIC
+        out[_DOUBLE_BONDS] += bond[ORDER] == 2
+        out[_CHAIN_BONDS] += bond[ORDER] == 1 and degree[first] == 2 and degree[second] == 2
+        out[_INNER_SINGLE_BONDS] += bond[ORDER] == 1 and degree[first] > 1 and degree[second] > 1
     for atom in range(count):
-        element, hydrogens, from_polar = atoms[atom, ELEMENT], atoms[atom, HYDROGENS], 8
-        out[6] += degree[atom] == 1
-        out[7] += degree[atom] == 4
-        out[8] += hydrogens * (element == O)
-        out[9] += hydrogens * (element == N)
-        out[10] += element == C and hydrogens == 3
+        element, hydrogens = atoms[atom, ELEMENT], atoms[atom, HYDROGENS]
+        from_polar = 8  # bonds to the nearest N or O, up to this limit
+        out[_TERMINAL_ATOMS] += degree[atom] == 1
+        out[_QUATERNARY_ATOMS] += degree[atom] == 4
+        out[_HYDROGENS_ON_O] += hydrogens * (element == O)
+        out[_HYDROGENS_ON_N] += hydrogens * (element == N)
+        out[_METHYLS] += element == C and hydrogens == 3
         for other in range(count):
             apart = min(distance[atom, other], count)
-            out[11] += apart / count**2
-            out[12] += (apart / count) ** 2
-            out[13] = max(out[13], apart)
+            out[_MEAN_DISTANCE] += apart / count**2
+            out[_MEAN_SQUARED_DISTANCE] += (apart / count) ** 2
+            out[_DIAMETER] = max(out[_DIAMETER], apart)
             if atoms[other, ELEMENT] == N or atoms[other, ELEMENT] == O:
                 from_polar = min(from_polar, apart)
-        out[14] += from_polar > 2
-        out[15] += from_polar
+        out[_APOLAR_ATOMS] += from_polar > 2
+        out[_DISTANCE_TO_POLAR] += from_polar
 
 
 @jit
-def _count_groups(atoms: Array, bonds: Array, out: Array) -> None:
-    """What is charged at the pH of a chromatography, or binds hydrogen: see _GROUPS."""
+def _count_groups(atoms: IntArray, bonds: IntArray, out: FloatArray) -> None:
+    """Count into `out` one molecule's groups that are charged at the pH of a chromatography, or bind hydrogen."""
     # For each atom: its neighbours, and whether it is aromatic, has a double bond, and has one to oxygen or sulfur.
     traits = np.zeros((len(atoms), 4), np.int64)
     beside = np.zeros((len(atoms), 4), np.int64)  # neighbours that are aromatic, acyl carbon, other acyl, and N or O
@@ -92,21 +100,23 @@ def _count_groups(atoms: Array, bonds: Array, out: Array) -> None:
             beside[atom, 1 if atoms[other, ELEMENT] == C else 2] += traits[other, 3]
             beside[atom, 3] += atoms[other, ELEMENT] == N or atoms[other, ELEMENT] == O
     for atom in range(len(atoms)):
-        (degree, aromatic, unsaturated, _), (aryl, acyl, other_acyl, hetero) = traits[atom], beside[atom]
+        degree, aromatic, unsaturated, _ = traits[atom]
+        aryl, acyl, other_acyl, hetero = beside[atom]
         if atoms[atom, ELEMENT] == N and not unsaturated:
-            out[0] += aryl + acyl + other_acyl + hetero == 0
-            out[1] += degree == 2 and atoms[atom, HYDROGENS] == 0 if aromatic else aryl and degree == 1
-            out[2] += acyl and not aromatic
+            out[_STRONG_BASES] += aryl + acyl + other_acyl + hetero == 0
+            out[_WEAK_BASES] += degree == 2 and atoms[atom, HYDROGENS] == 0 if aromatic else aryl and degree == 1
+            out[_AMIDES] += acyl and not aromatic
         elif atoms[atom, ELEMENT] == O and not unsaturated:
-            out[3] += degree == 1 and acyl
-            out[4] += degree == 1 and other_acyl and not hetero
-            out[5] += degree == 1 and aryl
-            out[6] += degree == 2
+            out[_CARBOXYLIC_ACIDS] += degree == 1 and acyl
+            out[_STRONG_ACIDS] += degree == 1 and other_acyl and not hetero
+            out[_PHENOLS] += degree == 1 and aryl
+            out[_ETHERS] += degree == 2
 
 
 @jit
-def _measure_all(atoms: Array, atom_offsets: Array, bonds: Array, bond_offsets: Array) -> Array:
-    measures = np.zeros((len(atom_offsets) - 1, _MEASURES + _GROUP_COUNT))
+def _measure_all(atoms: IntArray, atom_offsets: IntArray, bonds: IntArray, bond_offsets: IntArray) -> FloatArray:
+    """The measures and then the group counts of each molecule, from the ragged columns of `Graphs`."""
+    measures = np.zeros((len(atom_offsets) - 1, _MEASURES + _GROUPS))
     for row in range(len(measures)):
         own_bonds = bonds[bond_offsets[row] : bond_offsets[row + 1]]
         own_atoms = atoms[atom_offsets[row] : atom_offsets[row + 1]]

@@ -1,36 +1,23 @@
 """The fingerprint stage: the substructures of a library's compounds, or an index of structure files."""
 
-import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import batched
 from pathlib import Path
 
 import h5py
 
 from metaid.chem import STANDARDISER
-from metaid.core.columns import Array, Table
 from metaid.core.errors import InputError
-from metaid.core.parallel import map_processes, progress
 from metaid.core.shard import WHOLE, Shard, owns
-from metaid.fingerprints.structures import Structures, merge_isomers, tabulate
-from metaid.fingerprints.substructures import FINGERPRINTER, probe
-from metaid.fingerprints.vocabulary import list_substructures
-from metaid.properties.classes import DEFINITIONS, classify
+from metaid.fingerprints.substructures import FINGERPRINTER
 from metaid.properties.retention import Times
-from metaid.spectra.features import OK
 from metaid.stages.index import index_structures
 from metaid.store import hdf5
 from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file, open_stage
+from metaid.store.training import read_library_compounds, write_library_fingerprints
+from metaid.training.library_fingerprints import ClassifiedStructures, LibraryFingerprints, classify_structures
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Described(Table):
-    structure: Structures
-    classes: Array  # bool (structures, classes)
 
 
 def compute_fingerprints(
@@ -52,50 +39,36 @@ def compute_fingerprints(
 
 
 def join_fingerprints(shards: Sequence[Path], target: h5py.File) -> None:
+    """Merge the shards of a library's fingerprints. Every shard has all the retention times."""
     parts = []
     for shard in shards:
         with open_stage(shard) as file:
-            parts.append(hdf5.read(file, "described", _Described))
+            parts.append(hdf5.read(file, "described", ClassifiedStructures))
             times = hdf5.read(file, "times", Times)
     hdf5.write(target, "times", times)
-    _write_whole(_Described.concatenate(parts), target)
+    _write_whole(ClassifiedStructures.concatenate(parts), target)
 
 
 def _fingerprint_library(library: Path, output: Path, shard: Shard, jobs: int | None, force: bool) -> None:
-    with open_stage(library, "spectra") as file:
-        smiles = sorted(set(hdf5.read_column(file, "features/smiles")) - {""})
-        status, *timed = (
-            hdf5.read_column(file["features"], n) for n in ("status", "inchikey", "chromatography", "rt_s")
-        )
+    smiles, times = read_library_compounds(library)
     if not smiles:
         raise InputError(f"{library} has no record with a usable structure. A library needs SMILES or InChI fields.")
     parameters = {"standardiser": STANDARDISER, "fingerprinter": FINGERPRINTER}
     recipe = Recipe("fingerprints", parameters, [Source.of("spectra", library)], shard)
     if is_current(output, recipe, force):
         return
-    own = [text for number, text in enumerate(smiles) if owns(shard, number)]
-    parts = progress(map_processes(_describe, batched(own, 250, strict=False), jobs), "Fingerprints")
-    described = _Described.concatenate([_describe([]), *parts])
+    classified = classify_structures([text for number, text in enumerate(smiles) if owns(shard, number)], jobs)
     with create_stage(output, recipe) as file:
-        hdf5.write(file, "times", Times.of(*(column[(status == OK) & (timed[-1] > 0)] for column in timed)))
+        hdf5.write(file, "times", times)
         if shard == WHOLE:
-            _write_whole(described, file)
+            _write_whole(classified, file)
         else:
-            hdf5.write(file, "described", described)
+            hdf5.write(file, "described", classified)
 
 
-def _write_whole(described: _Described, file: h5py.File) -> None:
-    structures, row = merge_isomers(described.structure), {s: n for n, s in enumerate(described.structure.smiles)}
-    hdf5.write(file, "in_class", described.classes[[row[smiles] for smiles in structures.smiles]])
-    file.attrs["classes"] = json.dumps(DEFINITIONS)
-    vocabulary = list_substructures(structures.fingerprints, list(structures.smiles))
-    file.attrs["probe"] = probe()
-    hdf5.write(file, "structures", structures)
-    hdf5.write(file, "vocabulary", vocabulary)
-    hdf5.write(file, "bits", vocabulary.bits_of(structures.fingerprints))
-    log.info("Found %s substructure bits in %s structures.", f"{len(vocabulary):,}", f"{len(structures):,}")
-
-
-def _describe(smiles: Sequence[str]) -> _Described:
-    structures = tabulate(smiles)[0].described()
-    return _Described(structures, classify(list(structures.smiles)))
+def _write_whole(classified: ClassifiedStructures, file: h5py.File) -> None:
+    library = LibraryFingerprints.of(classified)
+    write_library_fingerprints(file, library)
+    log.info(
+        "Found %s substructure bits in %s structures.", f"{len(library.vocabulary):,}", f"{len(library.structures):,}"
+    )

@@ -1,7 +1,13 @@
-"""Reading the parts of a model that ranking needs."""
+"""Model files: writing a trained model, and reading the parts that ranking and training need."""
 
+import json
+from dataclasses import fields
 from pathlib import Path
 
+import h5py
+import rdkit
+
+from metaid import data
 from metaid.core.errors import InputError
 from metaid.fingerprints.substructures import probe
 from metaid.fingerprints.vocabulary import Vocabulary
@@ -16,16 +22,30 @@ from metaid.rank.scores.training_library import Library, TrainingStructures
 from metaid.rank.scores.whitening import WhitenedCosine, Whitening
 from metaid.store import hdf5
 from metaid.store.stage import open_stage, require_method
+from metaid.training.model import TrainedModel
+
+_GZIP_LEVEL = 6
+
+
+def write_model(file: h5py.File, model: TrainedModel) -> None:
+    """Write a model's parts, rankers and summary, and record the RDKit that hashed its substructures."""
+    for field in fields(model.parts):
+        hdf5.write(file, field.name, getattr(model.parts, field.name), _GZIP_LEVEL)
+    for score, ranker in model.rankers.items():
+        hdf5.write(file, f"rankers/{score}", ranker, _GZIP_LEVEL)
+    file.attrs.update(probe=probe(), rdkit_version=rdkit.__version__, summary=json.dumps(model.summary))
 
 
 def read_spectrum_scorer(model: Path) -> SpectrumScorer:
+    """The parts of a model that score candidates against a spectrum. Refuses a model whose bits this RDKit lacks."""
     with open_stage(model, "model") as file:
         if file.attrs["probe"] != probe():
             raise InputError(
                 f"This RDKit hashes substructures unlike the one that trained {model}.\n"
                 f"Install rdkit=={file.attrs['rdkit_version']}, or run metaid fingerprint and metaid train again."
             )
-        structure, ion = (hdf5.read_column(file, name) for name in ("landmark_structure", "landmarks/profiles/ion"))
+        structure = hdf5.read_column(file, "landmark_structure")
+        ion = hdf5.read_column(file, "landmarks/profiles/ion")
         return SpectrumScorer(
             hdf5.read(file, "vocabulary", Vocabulary),
             hdf5.read(file, "statistics", BitStatistics),
@@ -44,6 +64,28 @@ def read_properties(model: Path) -> tuple[Regressor, CrossSections]:
 
 
 def read_ranker(model: Path, score: str) -> Ranker:
+    """The weights and the confidence model of one of the scores."""
     with open_stage(model, "model") as file:
         require_method(model, file["rankers"][score], "method", RANKING_METHOD)
         return hdf5.read(file["rankers"], score, Ranker)
+
+
+class BundledModel:
+    """The bundled model as `training.model.InheritableParts`: each method reads one part."""
+
+    def fragments(self) -> FragmentModel:
+        return self._read("fragments", FragmentModel)
+
+    def rankers(self) -> dict[str, Ranker]:
+        with open_stage(data.MODEL, "model") as file:
+            return {score: hdf5.read(file["rankers"], score, Ranker) for score in file["rankers"]}
+
+    def retention(self) -> Regressor:
+        return self._read("retention", Regressor)
+
+    def cross_sections(self) -> CrossSections:
+        return self._read("cross_sections", CrossSections)
+
+    def _read[Part](self, name: str, kind: type[Part]) -> Part:
+        with open_stage(data.MODEL, "model") as file:
+            return hdf5.read(file, name, kind)

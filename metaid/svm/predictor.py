@@ -7,15 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table, offsets_of
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Ragged, Table, offsets_of
 from metaid.svm.platt import sigmoid
 from metaid.svm.solver import Solution, add_products
 
 NEIGHBOURS = 32
 # Log odds are kept in twelfths. The limit smooths probabilities by about one over the size of a large library.
-_LEVELS_PER_NAT, _MOST_LEVELS = 12, 114
-# Most bits are unlikely. Below 5% a coarser step ranks as well, and halves the file.
-_UNLIKELY_LEVEL, _UNLIKELY_STEP = -36, 9
+_LEVELS_PER_NAT = 12
+_MOST_LEVELS = 114
+# Most bits are unlikely. Below 5% a coarser step ranks as well, and makes the file about 40% smaller.
+_UNLIKELY_LEVEL = -36
+_UNLIKELY_STEP = 9
 _PROBABILITIES = sigmoid(np.arange(256).astype(np.int8) / _LEVELS_PER_NAT)  # by level
 _TILE_LANDMARKS = 1024  # their kernel values stay in the processor's cache while every SVM reads them
 _PADDING = 64  # every query then takes the same path through the vectorised sum, whichever others are beside it
@@ -23,18 +25,21 @@ _PADDING = 64  # every query then takes the same path through the vectorised sum
 
 @dataclass(frozen=True)
 class Svms(Table):
-    """One row for each bit or class. Its log odds are slope * (step * levels @ kernel row + bias) + intercept."""
+    """Calibrated SVMs, one row for each bit or class.
+
+    The log odds of each are slope * (step * levels @ kernel row + bias) + intercept.
+    """
 
     gap: Ragged  # uint32: from one support vector's place among the landmarks to the next; the first from 0
-    level: Ragged  # int8
-    step: Array  # float32
-    bias: Array  # float32
-    slope: Array  # float32
-    intercept: Array  # float32
+    level: Ragged  # int8: each support vector's coefficient, in steps
+    step: FloatArray  # float32
+    bias: FloatArray  # float32
+    slope: FloatArray  # float32
+    intercept: FloatArray  # float32
 
     @classmethod
-    def of(cls, solution: Solution, slopes: Array, intercepts: Array) -> Self:
-        """With the results of `fit_platt`."""
+    def of(cls, solution: Solution, slopes: FloatArray, intercepts: FloatArray) -> Self:
+        """Pack a solver's SVMs with their slopes and intercepts from `fit_platt`."""
         bits, landmarks = np.nonzero(solution.levels)
         gaps = np.where(np.diff(bits, prepend=-1) > 0, landmarks, np.diff(landmarks, prepend=0))
         gap = Ragged(gaps.astype(np.uint32), offsets_of(np.bincount(bits, minlength=len(slopes))))
@@ -44,16 +49,17 @@ class Svms(Table):
 
 @dataclass(frozen=True)
 class Predictions(Table):
-    """One row for each hypothesis."""
+    """The predicted bits and classes, and the nearest training spectra. One row for each formula hypothesis."""
 
     packed: Ragged  # uint8: a zlib stream of int8 log odds in twelfths, for the bits and then the classes
-    neighbour: Array  # int32 (hypotheses, NEIGHBOURS or fewer): the most similar landmarks, best first
-    similarity: Array  # float16: their kernel values
+    neighbour: IntArray  # int32 (hypotheses, NEIGHBOURS or fewer): the most similar landmarks, best first
+    similarity: FloatArray  # float16: their kernel values
 
-    def _levels(self, row: int) -> Array:
+    def _levels(self, row: int) -> IntArray:
         return np.frombuffer(zlib.decompress(self.packed[row].data), np.int8)
 
-    def probabilities(self, row: int) -> Array:
+    def probabilities(self, row: int) -> FloatArray:
+        """One hypothesis's probability of each bit, and then of each class."""
         return _PROBABILITIES[self._levels(row)]
 
     def likely(self) -> tuple[Ragged, Ragged]:
@@ -67,8 +73,8 @@ class Predictions(Table):
         return found, found.with_values(_PROBABILITIES[Ragged.of(levels, np.int8).values].astype(np.float16))
 
 
-def _pack(log_odds: Array) -> Ragged:
-    """Rows compress one by one, so that threads share the work and a reader unpacks only those that it needs."""
+def _pack(log_odds: FloatArray) -> Ragged:
+    """Round and compress log odds row by row, so that threads share the work and readers can unpack single rows."""
     levels = np.clip(log_odds * _LEVELS_PER_NAT, -_MOST_LEVELS, _MOST_LEVELS)
     steps = np.where(levels < _UNLIKELY_LEVEL, np.float32(_UNLIKELY_STEP), np.float32(1))
     rows = []
@@ -78,8 +84,8 @@ def _pack(log_odds: Array) -> Ragged:
     return Ragged.of(rows, np.uint8)
 
 
-def _aligned_zeros(rows: int, columns: int) -> Array:
-    """float32, starting on a cache line, which makes the sums a quarter quicker."""
+def _aligned_zeros(rows: int, columns: int) -> FloatArray:
+    """A float32 matrix of zeros that starts on a cache line, which makes the sums a quarter quicker."""
     room = np.zeros(rows * columns + 16, np.float32)
     return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
 
@@ -87,18 +93,20 @@ def _aligned_zeros(rows: int, columns: int) -> Array:
 class Predictor:
     """SVMs unpacked for use. Threads may share it. Landmarks outside the mask `usable` are never neighbours."""
 
-    def __init__(self, svms: Svms, usable: Array | None = None) -> None:
+    def __init__(self, svms: Svms, usable: BoolArray | None = None) -> None:
         self._landmarks = np.empty(len(svms.gap.values), np.int32)
-        own = [
-            np.cumsum(gaps, out=row) for gaps, row in zip(svms.gap, svms.gap.with_values(self._landmarks), strict=True)
-        ]
+        by_svm = svms.gap.with_values(self._landmarks)
+        for gaps, landmarks in zip(svms.gap, by_svm, strict=True):
+            np.cumsum(gaps, out=landmarks)
         tiles = np.arange(0, self._landmarks.max(initial=0) + 1 + _TILE_LANDMARKS, _TILE_LANDMARKS, dtype=np.int32)
-        self._borders = np.column_stack([row.searchsorted(tiles) for row in own]) + svms.gap.offsets[:-1]
+        # (tiles + 1, svms): where each SVM's support vectors pass from one tile of landmarks to the next.
+        self._borders = np.column_stack([row.searchsorted(tiles) for row in by_svm]) + svms.gap.offsets[:-1]
         self._levels = svms.level.values.astype(np.float32)
-        self._svms, self._usable = svms, usable
+        self._svms = svms
+        self._usable = usable
 
-    def predict(self, kernel: Array) -> Predictions:
-        """From float16 rows (hypotheses, landmarks)."""
+    def predict(self, kernel: FloatArray) -> Predictions:
+        """Apply every SVM to float16 rows of the mixed kernel, (hypotheses, landmarks)."""
         svms, count = self._svms, len(kernel)
         rows = kernel.astype(np.float32)
         columns = _aligned_zeros(kernel.shape[1], count + -count % _PADDING)
@@ -109,10 +117,15 @@ class Predictor:
         log_odds = svms.slope * (svms.step * sums[:, :count].T + svms.bias) + svms.intercept
         if self._usable is not None:
             rows[:, ~self._usable] = -1
-        kept = min(NEIGHBOURS, rows.shape[1])
-        least = np.partition(rows, -kept, axis=1)[:, -kept, None]
-        queries, nearest = np.divmod(np.flatnonzero(rows >= least), rows.shape[1])
-        nearest = nearest[np.lexsort((-rows[queries, nearest], queries))]
-        nearest = nearest[np.searchsorted(queries, np.arange(count))[:, None] + np.arange(kept)]
+        nearest = _find_nearest(rows)
         similarity = np.take_along_axis(rows, nearest, 1).astype(np.float16)
         return Predictions(_pack(log_odds), nearest.astype(np.int32), similarity)
+
+
+def _find_nearest(kernel: FloatArray) -> IntArray:
+    """The columns of the `NEIGHBOURS` highest values in each row, highest first. Ties go to the earlier column."""
+    kept = min(NEIGHBOURS, kernel.shape[1])
+    least = np.partition(kernel, -kept, axis=1)[:, -kept, None]
+    rows, columns = np.divmod(np.flatnonzero(kernel >= least), kernel.shape[1])
+    columns = columns[np.lexsort((-kernel[rows, columns], rows))]
+    return columns[np.searchsorted(rows, np.arange(len(kernel)))[:, None] + np.arange(kept)]

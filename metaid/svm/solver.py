@@ -6,11 +6,11 @@ Early sweeps mend only large errors, which halves the number of steps.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
-from metaid.core.columns import Array
+from metaid.core.columns import BoolArray, FloatArray, IntArray
 from metaid.core.jit import jit, jit_vectorised
 
 # Coefficients move on this grid, so that a byte holds one exactly. Later steps make up for earlier ones' rounding.
@@ -28,50 +28,50 @@ _BIAS_PENALTY = np.float32(0.01)
 
 @dataclass(frozen=True)
 class Solution:
-    """An SVM's decision value is step * levels @ kernel row + bias."""
+    """Fitted SVMs. The decision value of each is step * levels @ kernel row + bias."""
 
-    levels: Array  # int8 (svms, landmarks)
-    steps: Array  # float32 (svms,)
-    biases: Array  # float32 (svms,)
-    values: Array  # float32 (svms, spectra): the decision values
-
-
-@dataclass(frozen=True)
-class Descent:
-    """Where many SVMs stand. Each coefficient, y * alpha, lies between 0 and its limit."""
-
-    limits: Array  # float32 (svms, spectra)
-    coefficients: Array  # float32 (svms, spectra)
-    biases: Array  # float32 (svms,)
-    active: Array  # bool (svms,)
-    rng: np.random.Generator
-
-    @classmethod
-    def start(cls, labels: Array, costs: Array) -> Self:
-        limits = np.ascontiguousarray(np.where(labels, np.float32(1), np.float32(-1)) * costs, np.float32)
-        biases = np.where(limits.sum(axis=1) > 0, np.float32(1), np.float32(-1))
-        return cls(limits, np.zeros_like(limits), biases, np.ones(len(labels), bool), np.random.default_rng(0))
-
-    @property
-    def state(self) -> tuple[Array, Array, Array, Array]:
-        return self.limits, self.coefficients, self.biases, self.active
-
-    def next_sweep(self) -> Array:
-        """Brings the biases up to date, and gives the blocks' first rows in a new order."""
-        self.biases[:] += self.active * _BIAS_PENALTY * self.coefficients.sum(axis=1)
-        return self.rng.permutation(np.arange(0, self.limits.shape[1], BLOCK_ROWS))
+    levels: IntArray  # int8 (svms, landmarks)
+    steps: FloatArray  # float32 (svms,)
+    biases: FloatArray  # float32 (svms,)
+    values: FloatArray  # float32 (svms, spectra): the decision values
 
 
-def fit_svms(kernel: Array, labels: Array, costs: Array, tolerances: tuple[float, ...] = FINE) -> Solution:
+class Descent(NamedTuple):
+    """The state of many SVMs during coordinate descent. Each coefficient, y * alpha, lies between 0 and its limit."""
+
+    limits: FloatArray  # float32 (svms, spectra): y * C
+    coefficients: FloatArray  # float32 (svms, spectra)
+    biases: FloatArray  # float32 (svms,)
+    active: BoolArray  # (svms,): whether an SVM has yet to settle
+
+
+def start_descent(labels: BoolArray, costs: FloatArray) -> Descent:
+    """SVMs with no support vectors yet, each of which predicts its more common label."""
+    limits = np.ascontiguousarray(np.where(labels, np.float32(1), np.float32(-1)) * costs, np.float32)
+    biases = np.where(limits.sum(axis=1) > 0, np.float32(1), np.float32(-1))
+    return Descent(limits, np.zeros_like(limits), biases, np.ones(len(labels), bool))
+
+
+def start_sweep(descent: Descent, rng: np.random.Generator) -> IntArray:
+    """Bring the biases up to date. Returns the first row of each block, in a new random order."""
+    descent.biases[:] += descent.active * _BIAS_PENALTY * descent.coefficients.sum(axis=1)
+    return rng.permutation(np.arange(0, descent.limits.shape[1], BLOCK_ROWS))
+
+
+def fit_svms(
+    kernel: FloatArray, labels: BoolArray, costs: FloatArray, tolerances: tuple[float, ...] = FINE
+) -> Solution:
     """Fit an SVM to each row of the bool `labels` (svms, n), on a float32 kernel (n, n) with a diagonal of about one.
 
     `costs` (n,) is C for each spectrum; 0 holds it out. Spectra must be in random order, or descent is several times
     slower. No SVM's result depends on the others.
     """
-    descent, values = Descent.start(labels, costs), np.zeros(labels.shape, np.float32)
+    descent = start_descent(labels, costs)
+    values = np.zeros(labels.shape, np.float32)
+    rng = np.random.default_rng(0)
     for sweep in range(_MAX_SWEEPS):
         tolerance = np.float32(tolerances[min(sweep, len(tolerances) - 1)])
-        moved = _sweep(kernel, values, descent.next_sweep(), tolerance, descent.state)
+        moved = _sweep(kernel, values, start_sweep(descent, rng), tolerance, descent)
         if sweep >= len(tolerances) - 1:
             descent.active[:] &= moved > _SETTLED_SHARE * np.count_nonzero(descent.coefficients, axis=1)
             if not descent.active.any():
@@ -82,12 +82,12 @@ def fit_svms(kernel: Array, labels: Array, costs: Array, tolerances: tuple[float
 
 @jit
 def _sweep(
-    kernel: Array, values: Array, starts: Array, tolerance: np.float32, state: tuple[Array, Array, Array, Array]
-) -> Array:
-    """Step through all blocks, keeping `values` = coefficients @ kernel. Counts each SVM's moves."""
+    kernel: FloatArray, values: FloatArray, starts: IntArray, tolerance: np.float32, descent: Descent
+) -> IntArray:
+    """Step through all blocks, keeping `values` = coefficients @ kernel. Returns each SVM's number of moves."""
     moved = np.zeros(len(values), np.int64)
     for start in starts:
-        rows, steps, ends = step_through(kernel, values, start, start, tolerance, *state)
+        rows, steps, ends = step_through(kernel, values, start, start, tolerance, descent)
         add_products(rows, steps, ends[:-1], ends[1:], kernel, values)
         for svm in range(len(moved)):
             moved[svm] += ends[svm + 1] - ends[svm]
@@ -96,26 +96,26 @@ def _sweep(
 
 @jit
 def step_through(
-    kernel: Array,
-    values: Array,
-    start: int,
-    column: int,
-    tolerance: np.float32,
-    limits: Array,
-    coefficients: Array,
-    biases: Array,
-    active: Array,
-) -> tuple[Array, Array, Array]:
-    """Move the coefficients of the block of rows from `start`. Returns the rows that moved, how far, and SVMs' offsets.
+    kernel: FloatArray, values: FloatArray, start: int, column: int, tolerance: np.float32, descent: Descent
+) -> tuple[IntArray, FloatArray, IntArray]:
+    """Move every SVM's coefficients for the block of rows that begins at `start`.
 
     The block's entries in `kernel` (spectra, any) and in the unbiased `values` (svms, any) begin at `column`.
+    Returns the moves as a sparse matrix: the rows that moved, how far each did, and each SVM's offset among them.
     """
-    count, n = limits.shape
-    rows, steps = np.empty(count * BLOCK_ROWS, np.int32), np.empty(count * BLOCK_ROWS, np.float32)
-    ends, local, zero = np.zeros(count + 1, np.int64), np.empty(BLOCK_ROWS, np.float32), np.float32(0)
-    size, used = min(BLOCK_ROWS, n - start), 0
+    limits, coefficients, biases, active = descent
+    count, spectra = limits.shape
+    size = min(BLOCK_ROWS, spectra - start)
+    rows = np.empty(count * BLOCK_ROWS, np.int32)
+    steps = np.empty(count * BLOCK_ROWS, np.float32)
+    ends = np.zeros(count + 1, np.int64)
+    local = np.empty(BLOCK_ROWS, np.float32)  # one SVM's values in the block, kept up to date as it moves
+    zero = np.float32(0)
+    used = 0
     for svm in range(count):
-        source, own, own_limits = values[svm, column:], coefficients[svm, start:], limits[svm, start:]
+        source = values[svm, column:]
+        own = coefficients[svm, start:]
+        own_limits = limits[svm, start:]
         for i in range(size):
             local[i] = source[i]
         for i in range(size if active[svm] else 0):
@@ -126,10 +126,13 @@ def step_through(
                 continue
             after = min(max(before + np.rint(error / STEP) * STEP, min(limit, zero)), max(limit, zero))
             if after != before:
-                step, similar = after - before, kernel[start + i, column:]
+                step = after - before
+                similar = kernel[start + i, column:]
                 for j in range(size):
                     local[j] += step * similar[j]
-                own[i], rows[used], steps[used] = after, start + i, step
+                own[i] = after
+                rows[used] = start + i
+                steps[used] = step
                 biases[svm] += _BIAS_PENALTY * step
                 used += 1
         ends[svm + 1] = used
@@ -137,8 +140,14 @@ def step_through(
 
 
 @jit_vectorised
-def add_products(rows: Array, factors: Array, starts: Array, ends: Array, dense: Array, out: Array) -> None:
-    """out += sparse @ dense, where row i of the sparse matrix is `rows` and `factors` from `starts[i]` to `ends[i]`."""
+def add_products(
+    rows: IntArray, factors: FloatArray, starts: IntArray, ends: IntArray, dense: FloatArray, out: FloatArray
+) -> None:
+    """Add the product of a sparse and a dense matrix to `out`.
+
+    Row i of the sparse matrix has the values `factors[starts[i]:ends[i]]`, and the same slice of `rows` says which rows
+    of `dense` they multiply. Four are taken at a time, so that `out` is read and written less often.
+    """
     for left in range(0, out.shape[1], _TILE_COLUMNS):
         for i in range(len(out)):
             target = out[i, left : left + _TILE_COLUMNS]

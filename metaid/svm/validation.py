@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import Array, blocks
+from metaid.core.columns import BoolArray, BytesArray, FloatArray, blocks
 from metaid.svm.platt import fit_platt, sigmoid
 from metaid.svm.predictor import Svms
 from metaid.svm.solver import FINE, ROUGH, Solution
@@ -16,46 +16,53 @@ COST = 3.0
 # The share of the other folds' spectra that a fold also hides, to stand for compounds that a model has seen.
 _REMEASURED_SHARE = 0.12
 
-Solver = Callable[[Array, Array, tuple[float, ...]], Solution]  # as `fit_svms`, once it has its kernel
+# From labels, costs and tolerances to SVMs: `fit_svms` once it has its kernel, or `NystroemSvms`.
+Solver = Callable[[BoolArray, FloatArray, tuple[float, ...]], Solution]
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Both are bool (folds, spectra)."""
+    """The spectra that each fold of cross-validation keeps out of training, as masks (folds, spectra)."""
 
-    own: Array  # all the spectra of a quarter of the structures
-    hidden: Array  # those, and one spectrum each of some structures that stay in training
+    own: BoolArray  # all the spectra of a quarter of the structures: compounds that are new to the fold's SVMs
+    hidden: BoolArray  # the fold's own spectra, and one spectrum each of some structures that stay in training
 
     @classmethod
-    def of(cls, skeletons: Array, count: int = FOLDS) -> Folds:
-        """The first `count`, from each spectrum's skeleton. Of a remeasured structure, the last spectrum is hidden."""
-        distinct, from_end, structure, counts = np.unique(skeletons[::-1], True, True, True)
+    def of(cls, skeletons: BytesArray, count: int = FOLDS) -> Folds:
+        """The first `count` folds, from each spectrum's skeleton. A remeasured structure's last spectrum is hidden."""
+        distinct, from_end, structure, counts = np.unique(
+            skeletons[::-1], return_index=True, return_inverse=True, return_counts=True
+        )
+        last_spectrum = len(skeletons) - 1 - from_end
         fold = np.argsort(np.argsort([zlib.crc32(key) for key in distinct], kind="stable")) % FOLDS
         own = fold[structure[::-1]] == np.arange(count)[:, None]
         hidden = own.copy()
         for number in range(count):
-            remeasured = np.random.default_rng(number).permutation(from_end[(counts > 1) & (fold != number)])
-            hidden[number, ~remeasured[: int(_REMEASURED_SHARE * (~own[number]).sum())]] = True
+            remeasured = np.random.default_rng(number).permutation(last_spectrum[(counts > 1) & (fold != number)])
+            hidden[number, remeasured[: int(_REMEASURED_SHARE * (~own[number]).sum())]] = True
         return cls(own, hidden)
 
     @property
-    def tested(self) -> Array:
-        """The spectra that have an out-of-fold prediction."""
+    def tested(self) -> BoolArray:
+        """A mask of the spectra that have an out-of-fold prediction."""
         return self.own.sum(axis=0) > 0
 
 
 @dataclass(frozen=True)
 class FittedBits:
-    final: Svms
+    """The SVMs of a batch of bits, with the results of their cross-validation."""
+
+    final: Svms  # fitted to all spectra
     by_fold: Svms  # fold after fold, for the first few: fitted without the fold's hidden spectra
-    probabilities: Array  # float16 (bits, tested spectra), out of fold
+    probabilities: FloatArray  # float16 (bits, tested spectra), out of fold
 
     def of_folds(self) -> list[Svms]:
+        """The SVMs of each fold that was kept."""
         return [self.by_fold.take(rows) for rows in blocks(len(self.by_fold), len(self.final))]
 
 
-def fit_bits(solve: Solver, labels: Array, folds: Folds, kept_folds: int) -> FittedBits:
-    """SVMs for the bool `labels` (bits, spectra)."""
+def fit_bits(solve: Solver, labels: BoolArray, folds: Folds, kept_folds: int) -> FittedBits:
+    """Fit and calibrate an SVM for each row of `labels` (bits, spectra), and keep those of the first folds too."""
     out_of_fold = np.empty(labels.shape, np.float32)
     fitted = []
     for own, hidden in zip(folds.own, folds.hidden, strict=True):

@@ -20,11 +20,11 @@ _TRIES_PER_DECOY = 6
 
 
 def generate_isomers(smiles: str, count: int) -> list[str]:
-    """Up to `count` other structures of the same formula, each a few edits away. Always the same ones."""
+    """Up to `count` other structures of the same formula, each a few edits away. A SMILES always gives the same."""
     rng = np.random.default_rng(zlib.crc32(smiles.encode()))
     original = Chem.MolFromSmiles(smiles)
     oddities = len(original.GetSubstructMatches(_ODD))
-    found = {Chem.MolToSmiles(original): (original, 0)}
+    found = {Chem.MolToSmiles(original): (original, 0)}  # each with its number of edits
     for _ in range(count * _TRIES_PER_DECOY):
         starts = [start for start in found.values() if start[1] < _MOST_EDITS]
         start, edits = starts[rng.integers(len(starts))]
@@ -32,7 +32,8 @@ def generate_isomers(smiles: str, count: int) -> list[str]:
         Chem.Kekulize(mol, clearAromaticFlags=True)
         # RDKit refuses impossible valences and double bonds between the same atoms, and that ends the try.
         with suppress(ValueError, RuntimeError):
-            (_move_branch, _move_branch, _swap_branches, _swap_elements)[rng.integers(4)](mol, rng)
+            edit = _EDITS[rng.integers(len(_EDITS))]
+            edit(mol, rng)
             Chem.SanitizeMol(mol)
             if len(Chem.GetMolFrags(mol)) == 1 and len(mol.GetSubstructMatches(_ODD)) <= oddities:
                 found.setdefault(Chem.MolToSmiles(mol), (mol, edits + 1))
@@ -42,7 +43,7 @@ def generate_isomers(smiles: str, count: int) -> list[str]:
 
 
 def _pick(mol: Chem.RWMol, pattern: Chem.Mol, rng: np.random.Generator) -> tuple[int, ...]:
-    """Raises ValueError where there is no match."""
+    """The atoms of a random match, whose hydrogens are freed to follow an edit. Raises ValueError if none matches."""
     matches = mol.GetSubstructMatches(pattern, uniquify=False)
     match = matches[rng.integers(len(matches))]
     for index in match:
@@ -53,7 +54,8 @@ def _pick(mol: Chem.RWMol, pattern: Chem.Mol, rng: np.random.Generator) -> tuple
 
 
 def _move_branch(mol: Chem.RWMol, rng: np.random.Generator) -> None:
-    (stem, branch), (site,) = _pick(mol, _BRANCH, rng), _pick(mol, _SITE, rng)
+    stem, branch = _pick(mol, _BRANCH, rng)
+    (site,) = _pick(mol, _SITE, rng)
     mol.RemoveBond(stem, branch)
     mol.AddBond(site, branch, Chem.BondType.SINGLE)
 
@@ -67,6 +69,10 @@ def _swap_branches(mol: Chem.RWMol, rng: np.random.Generator) -> None:
 
 
 def _swap_elements(mol: Chem.RWMol, rng: np.random.Generator) -> None:
-    hetero, carbon = (mol.GetAtomWithIdx(_pick(mol, pattern, rng)[0]) for pattern in (_HETEROATOM, _PLAIN_CARBON))
+    hetero = mol.GetAtomWithIdx(_pick(mol, _HETEROATOM, rng)[0])
+    carbon = mol.GetAtomWithIdx(_pick(mol, _PLAIN_CARBON, rng)[0])
     carbon.SetAtomicNum(hetero.GetAtomicNum())
     hetero.SetAtomicNum(6)
+
+
+_EDITS = (_move_branch, _move_branch, _swap_branches, _swap_elements)  # a move is twice as likely as either swap

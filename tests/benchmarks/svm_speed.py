@@ -4,7 +4,6 @@ python -m tests.benchmarks.svm_speed FOLDER      # with kernels.h5, fingerprints
 """
 
 import time
-from functools import partial
 from pathlib import Path
 
 import click
@@ -15,11 +14,12 @@ from threadpoolctl import threadpool_limits
 
 from metaid.kernels.matrix import mixed_matrix
 from metaid.kernels.terms import Mixture
-from metaid.stages.train import _BITS_IN_BATCH, _read_corpus, _read_strip
 from metaid.store import hdf5
 from metaid.store.stage import open_stage
+from metaid.store.training import read_corpus, read_landmark_kernels
 from metaid.svm.solver import fit_svms
 from metaid.svm.validation import COST
+from metaid.training.pieces import BITS_IN_BATCH
 
 TRAINING = 10_000
 COMPARED_EVERY = 8
@@ -28,12 +28,13 @@ COMPARED_EVERY = 8
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 def main(folder):
-    corpus = _read_corpus(folder / "kernels.h5", folder / "fingerprints.h5")
-    with open_stage(folder / "kernels.h5") as file, open_stage(folder / "model.h5") as model:
-        matrix = mixed_matrix(partial(_read_strip, file), hdf5.read(model, "mixture", Mixture), None)
+    corpus = read_corpus(folder / "kernels.h5", folder / "fingerprints.h5")
+    with open_stage(folder / "model.h5") as model:
+        kernels = read_landmark_kernels(folder / "kernels.h5")
+        matrix = mixed_matrix(kernels.read_strip, hdf5.read(model, "mixture", Mixture), None)
     training, held_out = np.flatnonzero(~corpus.folds.own[0])[:TRAINING], np.flatnonzero(corpus.folds.own[0])
     kernel, queries = matrix[np.ix_(training, training)], matrix[np.ix_(held_out, training)]
-    labels = corpus.spectrum_labels(slice(None, None, len(corpus.vocabulary) // _BITS_IN_BATCH))[:, training]
+    labels = corpus.spectrum_labels(slice(None, None, len(corpus.vocabulary) // BITS_IN_BATCH))[:, training]
     costs, double = np.full(TRAINING, COST), kernel.astype(np.float64)
     fit_svms(kernel[:9, :9].copy(), labels[:, :9], costs[:9])  # loads the compiled code
     with threadpool_limits(1), config_context(assume_finite=True):  # spares SVC a pass over the kernel

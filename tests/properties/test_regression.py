@@ -6,8 +6,8 @@ from rdkit.Chem import Crippen
 from metaid import data
 from metaid.core.columns import texts
 from metaid.fingerprints.structures import Structures, tabulate
-from metaid.properties.cross_section import CrossSections
-from metaid.properties.regression import Kernel, Regressor
+from metaid.properties.cross_section import CrossSections, MeasuredIons
+from metaid.properties.regression import Observations, Regressor, StructureKernel
 from metaid.properties.retention import Times, fit_retention
 from metaid.properties.shape import _distances
 from metaid.store import hdf5
@@ -34,10 +34,10 @@ def test_distances_equal_rdkit_s(structures):
 
 
 def test_left_out_errors_match_those_of_new_structures_and_rows_stand_alone(structures, log_p):
-    rows, kernel = np.repeat(np.arange(500), 2), Kernel(0.2, 0.02, 0.2, 0.0, 0.1, 0.03)
+    rows, kernel = np.repeat(np.arange(500), 2), StructureKernel(0.2, 0.02, 0.2, 0.0, 0.1, 0.03)
     heads = np.arange(1000) % 2
     model, errors = Regressor.fit(
-        structures.take(rows[::2]), rows, heads, log_p[rows] / 2 + heads, np.eye(2) + 1, kernel
+        structures.take(rows[::2]), Observations(rows, heads, log_p[rows] / 2 + heads), np.eye(2) + 1, kernel
     )
     predicted = model.predict(structures)
     new_error = np.median(np.abs(predicted[500:, 0] - log_p[500:] / 2))
@@ -61,13 +61,14 @@ def test_cross_sections_follow_mass_and_adduct_despite_outliers_and_labs(structu
     rows, adducts = np.tile(np.arange(400), 2), texts(["[M+H]+"] * 400 + ["[M+Na]+"] * 400)
     ccs = 10 * structures.mass[rows] ** 0.5 * np.where(adducts == "[M+Na]+", 1.05, 1)
     heavy = (structures.mass[rows] > 330) ^ (rows % 5 == 0)  # what two labs with other calibrations measured
-    model = CrossSections.fit(
+    ions = MeasuredIons(
         structures,
         rows,
         adducts,
         ccs * np.where(np.arange(800) % 41, 1, 1.3) * np.where(heavy, 1.02, 0.98),
         texts(map(str, heavy)),
     )
+    model = CrossSections.fit(ions)
     new = structures.take(np.arange(400, 700))
     for adduct, factor in {"[M+H]+": 1, "[M+Na]+": 1.05, "[M+K]+": 1.025}.items():
         errors = model.predict(new, texts([adduct] * 300)) / (10 * new.mass**0.5 * factor) - 1

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from metaid.core.parallel import map_processes
-from metaid.stages import rank, train
+from metaid.stages import rank
 from metaid.store.stage import read_recipe
 
 
@@ -47,7 +47,7 @@ def test_prediction_stages(sharded, identified):
 
 
 def test_training_stages(sharded, trained, monkeypatch):
-    monkeypatch.setattr(train, "_BITS_IN_BATCH", 50)
+    monkeypatch.setattr("metaid.training.pieces.BITS_IN_BATCH", 50)
     trees = sharded(2, "fragtree", trained / "library.h5", "--reference")
     kernels, fingerprints = sharded(2, "kernel", trees), sharded(3, "fingerprint", trained / "library.h5")
     model = sharded(3, "train", kernels, fingerprints)

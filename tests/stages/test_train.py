@@ -86,7 +86,7 @@ def test_a_real_library_fits_its_own_ranker_and_is_compared_on_held_out_compound
     metaid, reference_data, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("metaid.training.ranking._MOST_QUERIES", 240)
+    monkeypatch.setattr("metaid.training.candidate_lists._MOST_QUERIES", 240)
     library = reference_data / "library/open/cbio.mgf.gz"
     metaid("parse", library, "--hold-out", 0.08, "--held-out", "queries.h5", "-o", "library.h5")
     metaid("fragtree", "library.h5", "--reference", "-o", "trees.h5")

@@ -142,11 +142,11 @@ def test_jobs_that_start_at_once_share_an_empty_cache_and_one_output(environment
 
 SPAWNING = """
 import multiprocessing, sys
-import metaid, metaid.stages.fragtree, metaid.stages.index
+import metaid, metaid.stages.fragtree, metaid.inputs.structures
 
 if __name__ == "__main__":
     multiprocessing.set_start_method("spawn")
-    metaid.stages.fragtree._BLOCK = metaid.stages.index._BATCH_RECORDS = 8  # so that the sample needs several workers
+    metaid.stages.fragtree._BLOCK = metaid.inputs.structures._BATCH_RECORDS = 8  # the sample then needs several workers
     library, queries, structures = sys.argv[1:]
     metaid.parse_spectra(library, "library.h5", jobs=2)
     metaid.compute_trees("library.h5", "trees.h5", reference=True, jobs=2)
