@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from metaid.core.columns import BoolArray, IntArray, Ragged, Table, TextArray, texts
+from metaid.core.hashing import ABSENT, KeyIndex, find_slot
 from metaid.core.jit import jit
 from metaid.fingerprints.substructures import Fingerprints, find_smarts
 
@@ -27,7 +29,17 @@ class Vocabulary(Table):
     def bits_of(self, fingerprints: Fingerprints) -> Ragged:
         """The bits that each structure has, as int32 rows of the vocabulary."""
         keys, counts = fingerprints.key, fingerprints.count
-        return Ragged(*_find_bits(keys.values, counts.values, keys.offsets, self.key, self.least_count))
+        known, slots = self._hash_table
+        return Ragged(*_find_bits(keys.values, counts.values, keys.offsets, known, self.least_count, slots))
+
+    @cached_property
+    def _hash_table(self) -> tuple[IntArray, IntArray]:
+        """The keys as int64, and the slots of a hash table that gives the first bit of each key."""
+        known = self.key.astype(np.int64)
+        slots = KeyIndex(known).slots
+        filled = slots != ABSENT
+        slots[filled] = known.searchsorted(known[slots[filled]])  # `KeyIndex` holds the last
+        return known, slots
 
 
 def list_substructures(fingerprints: Fingerprints, smiles: Sequence[str]) -> Vocabulary:
@@ -72,20 +84,12 @@ def to_matrix(bits: Ragged, width: int) -> BoolArray:
 
 @jit
 def _find_bits(
-    keys: IntArray, counts: IntArray, offsets: IntArray, known: IntArray, least: IntArray
+    keys: IntArray, counts: IntArray, offsets: IntArray, known: IntArray, least: IntArray, slots: IntArray
 ) -> tuple[IntArray, IntArray]:
     """The values and offsets of each structure's bits, from the ragged `keys` and `counts` of its substructures.
 
-    `known` and `least` are the vocabulary's columns. An open-addressed table gives the first bit of each key.
+    `known` and `least` are the vocabulary's columns. The hash table `slots` gives each key's first bit.
     """
-    size = 4 * len(known) + 1
-    table = np.full(size, -1, np.int32)
-    for bit in range(len(known)):
-        if bit == 0 or known[bit] != known[bit - 1]:
-            slot = known[bit] % size
-            while table[slot] >= 0:
-                slot = (slot + 1) % size
-            table[slot] = bit
     room = 0
     for count in counts:
         room += min(count, len(_LEAST_COUNTS))
@@ -94,11 +98,9 @@ def _find_bits(
     used = 0
     for row in range(len(offsets) - 1):
         for i in range(offsets[row], offsets[row + 1]):
-            slot = keys[i] % size
-            while table[slot] >= 0 and known[table[slot]] != keys[i]:
-                slot = (slot + 1) % size
-            bit = table[slot]
-            while 0 <= bit < len(known) and known[bit] == keys[i] and least[bit] <= counts[i] and used < room:
+            key = int(keys[i])
+            bit = slots[find_slot(slots, known, key, 0)]
+            while ABSENT < bit < len(known) and known[bit] == key and least[bit] <= counts[i] and used < room:
                 bits[used] = bit
                 used += 1
                 bit += 1
