@@ -8,7 +8,6 @@ from metaid.core.columns import Ragged, texts
 from metaid.fingerprints.structures import merge_isomers, tabulate
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.rank.scores.admission import admit
-from metaid.rank.scores.fusion import fit_weights
 from metaid.rank.scores.training_library import Library, TrainingStructures
 from metaid.rank.scores.whitening import WhitenedCosine, Whitening
 from metaid.svm.platt import sigmoid
@@ -76,14 +75,6 @@ def test_the_library_knows_only_its_usable_spectra():
     np.testing.assert_allclose(library.familiarity(sketches), expected, atol=1e-3)
     evidence = library.weigh(known.skeletons, sketches, 1, np.array([0, 1]), np.array([0.8, 0.1]))
     np.testing.assert_allclose(evidence[:, :3], [[1, 1, 0.8], [1, 0, 0.1], [1, 1, 0.1], [0, 0, 0]])
-
-
-def test_fusion_recovers_the_weights_that_chose_the_truths():
-    rng = np.random.default_rng(0)
-    weights, scales = np.array([2.0, 0.01, 0.0]), np.array([1, 100, 1])
-    lists = [rng.normal(size=(rng.integers(2, 20), 3)) * scales for _ in range(3000)]
-    truths = [int((terms @ weights + rng.gumbel(size=len(terms))).argmax()) for terms in lists]
-    np.testing.assert_allclose(fit_weights(lists, truths) * scales, weights * scales, atol=0.1)
 
 
 @pytest.mark.parametrize("smiles", ["CC(=O)Nc1ccc(O)cc1", "NC(Cc1c[nH]c2ccccc12)C(=O)O", "C[N+](C)(C)CCCOc1ccco1"])

@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from metaid.core.columns import Array, FloatArray, offsets_of
+from metaid.core.columns import FloatArray
 from metaid.rank.scores.prior import traits_of
 from metaid.rank.scores.spectrum import SPECTRUM_EVIDENCE
-
-_RIDGE = 1.0  # on standardised terms
-_NEWTON_STEPS = 50
 
 # A term is a column of SPECTRUM_EVIDENCE, or a function of those columns that `_DERIVED` names.
 PRIOR_TRAITS = ("familiarity_if_new", "in_library")
@@ -58,31 +55,3 @@ def terms_of(evidence: FloatArray, names: Sequence[str]) -> FloatArray:
     """The named terms, as float64 (candidates, names), from the evidence (candidates, SPECTRUM_EVIDENCE)."""
     column = dict(zip(SPECTRUM_EVIDENCE, evidence.T.astype(np.float64), strict=True))
     return np.column_stack([_DERIVED[name](column) if name in _DERIVED else column[name] for name in names])
-
-
-def fit_weights(lists: Sequence[Array], truths: Sequence[int]) -> Array:
-    """Conditional logistic regression, on each list's terms (candidates, terms) and the row of its truth."""
-    starts = offsets_of([len(terms) for terms in lists])
-    owners = np.repeat(np.arange(len(lists)), np.diff(starts))
-    terms = np.concatenate([terms - terms[truth] for terms, truth in zip(lists, truths, strict=True)])
-    scales = np.sqrt((terms**2).mean(axis=0)) + 1e-9
-    terms /= scales
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        scores = terms @ weights
-        totals = np.logaddexp.reduceat(scores, starts[:-1])
-        return totals.sum() + _RIDGE * weights @ weights / 2, np.exp(scores - totals[owners])
-
-    weights = np.zeros(terms.shape[1])
-    value, chances = loss(weights)
-    for _ in range(_NEWTON_STEPS):
-        weighted = terms * chances[:, None]
-        means = np.add.reduceat(weighted, starts[:-1])
-        hessian = weighted.T @ terms - means.T @ means + _RIDGE * np.eye(len(weights))
-        step = np.linalg.solve(hessian, means.sum(axis=0) + _RIDGE * weights)
-        while (trial := loss(weights - step))[0] > value:
-            step /= 2
-        weights, (value, chances) = weights - step, trial
-        if np.abs(step).max() < 1e-4:
-            break
-    return weights / scales
