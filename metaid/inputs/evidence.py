@@ -32,7 +32,8 @@ from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from metaid.store.atomic import atomic_path
 from metaid.store.database import PAGE_ROWS
-from metaid.store.stage import Recipe, Source, is_stage_file, open_stage
+from metaid.store.recipe import Recipe, Source
+from metaid.store.stage import is_stage_file, open_stage
 
 log = logging.getLogger(__name__)
 

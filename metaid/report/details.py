@@ -22,7 +22,8 @@ from metaid.report.depiction import SubstructurePicker, depict, pattern_of
 from metaid.report.trees import tree_svg
 from metaid.results.records import Hit, Result, Tree, formula_texts, name_classes
 from metaid.store import hdf5
-from metaid.store.stage import Source, open_stage
+from metaid.store.recipe import Source
+from metaid.store.stage import open_stage
 
 _MEASURED_PEAKS = 300  # the strongest are shown; trees and the fragment model use far fewer
 _PREDICTED_PEAKS = 40

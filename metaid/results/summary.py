@@ -9,7 +9,8 @@ from metaid.fingerprints.structures import SEPARATOR
 from metaid.results.tables import best_hits
 from metaid.spectra.features import OK
 from metaid.store import hdf5
-from metaid.store.stage import open_stage, read_recipe
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import open_stage
 
 _SHOWN_HITS = 5
 _NAME_WIDTH = 60

@@ -26,7 +26,8 @@ from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.ownership import check_own, create_text
 from metaid.store.provenance import refuse_overwriting_source
-from metaid.store.stage import open_stage, read_recipe
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import open_stage
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from metaid.fingerprints.substructures import FINGERPRINTER
 from metaid.properties.retention import Times
 from metaid.stages.index import index_structures
 from metaid.store import hdf5
-from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file, open_stage
+from metaid.store.outputs import create_stage, is_current
+from metaid.store.recipe import Recipe, Source
+from metaid.store.stage import is_stage_file, open_stage
 from metaid.store.training import read_library_compounds, write_library_fingerprints
 from metaid.training.library_fingerprints import ClassifiedStructures, LibraryFingerprints, classify_structures
 

@@ -25,8 +25,11 @@ from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.spectra.features import OK, Features
 from metaid.store import hdf5
-from metaid.store.queries import share_of, write_in_pieces
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.store.outputs import create_stage, is_current
+from metaid.store.queries import write_in_pieces
+from metaid.store.recipe import Recipe, Source, read_recipe
+from metaid.store.shards import share_of
+from metaid.store.stage import open_stage
 from metaid.store.trees import read_feature_samples, read_tree_model
 
 log = logging.getLogger(__name__)

@@ -20,9 +20,11 @@ from metaid.stages.rank import rank_candidates
 from metaid.stages.report import warn_if_outdated, write_report
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
+from metaid.store.outputs import check_replaceable, copy_stage
 from metaid.store.ownership import check_own, claim_folder
 from metaid.store.provenance import model_source
-from metaid.store.stage import check_replaceable, copy_stage, is_stage_file, open_stage, read_recipe
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import is_stage_file, open_stage
 
 log = logging.getLogger(__name__)
 

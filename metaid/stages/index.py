@@ -19,7 +19,9 @@ from metaid.fingerprints.substructures import FINGERPRINTER
 from metaid.inputs.structures import SourcedRecord, read_own_records, standardise_records
 from metaid.store.checkpoints import checkpoints
 from metaid.store.database import merge_databases, write_piece
-from metaid.store.stage import Recipe, Source, create_stage, follows, is_current, is_stage_file, read_recipe
+from metaid.store.outputs import create_stage, is_current
+from metaid.store.recipe import Recipe, Source, follows, read_recipe
+from metaid.store.stage import is_stage_file
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from metaid.core.shard import WHOLE
 from metaid.store import hdf5
-from metaid.store.stage import KINDS, open_stage, read_recipe
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import KINDS, open_stage
 
 # The stored tables and columns whose rows are counted, with the label of each count.
 _COUNTED = {"features": "features", "hypotheses": "hypotheses", "structures/mass": "structures"}

@@ -19,9 +19,12 @@ from metaid.kernels.registry import KERNEL_METHOD, parse_kernels
 from metaid.kernels.terms import KernelRows, Landmarks
 from metaid.store import hdf5
 from metaid.store.kernels import copy_reference_trees, read_model_kernels, strips_of_shard, write_reference_kernels
+from metaid.store.outputs import create_stage, is_current
 from metaid.store.provenance import find_model, model_source
-from metaid.store.queries import Block, append_rows, read_block, settle_shard, share_of, write_in_pieces
-from metaid.store.stage import Recipe, Source, create_stage, is_current, open_stage, read_recipe
+from metaid.store.queries import Block, append_rows, read_block, write_in_pieces
+from metaid.store.recipe import Recipe, Source, read_recipe
+from metaid.store.shards import settle_shard, share_of
+from metaid.store.stage import open_stage
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from metaid.stages.rank_finish import finish_ranks
 from metaid.stages.train import join_model
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.kernels import join_reference_kernels
+from metaid.store.outputs import copy_stage, create_stage, is_current
 from metaid.store.ownership import claim_folder
 from metaid.store.queries import join_rows
 from metaid.store.shards import order_shards
-from metaid.store.stage import copy_stage, create_stage, is_current
 
 log = logging.getLogger(__name__)
 

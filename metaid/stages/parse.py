@@ -18,7 +18,9 @@ from metaid.spectra.exclusion import choose_held_out, exclude_structures, labell
 from metaid.spectra.features import POLARITY_NAMES, Features
 from metaid.store import hdf5
 from metaid.store.atomic import naming_full_disk
-from metaid.store.stage import Recipe, Source, create_stage, is_current, is_stage_file
+from metaid.store.outputs import create_stage, is_current
+from metaid.store.recipe import Recipe, Source
+from metaid.store.stage import is_stage_file
 
 log = logging.getLogger(__name__)
 

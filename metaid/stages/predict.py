@@ -12,8 +12,11 @@ from metaid.core.parallel import map_threads, progress
 from metaid.core.shard import WHOLE, Shard
 from metaid.stages.kernel import QUERY_ROWS, query_kernels_recipe, query_rows
 from metaid.store import hdf5, queries
+from metaid.store.outputs import is_current
 from metaid.store.provenance import find_model
-from metaid.store.stage import Recipe, Source, is_current, open_stage
+from metaid.store.recipe import Recipe, Source
+from metaid.store.shards import settle_shard, share_of
+from metaid.store.stage import open_stage
 from metaid.svm.predictor import Predictions, Predictor, Svms
 
 log = logging.getLogger(__name__)
@@ -33,7 +36,7 @@ def predict_substructures(
 ) -> None:
     """Apply the model's SVMs to the kernels of queries."""
     source = find_model(kernels, "kernels", model)
-    recipe = Recipe("predictions", {}, [Source.of("kernels", kernels), source], queries.settle_shard(kernels, shard))
+    recipe = Recipe("predictions", {}, [Source.of("kernels", kernels), source], settle_shard(kernels, shard))
     if is_current(output, recipe, force):
         return
     predictor = _read_predictor(Path(source.path))
@@ -46,7 +49,7 @@ def predict_substructures(
             yield from progress(map_threads(predictor.predict, rows, jobs), "Predictions", len(parts))
 
     write = partial(_write, kernels, source, predict)
-    queries.write_in_pieces(output, recipe, queries.share_of(kernels, shard), write, force)
+    queries.write_in_pieces(output, recipe, share_of(kernels, shard), write, force)
     log.info(_DONE)
 
 
@@ -60,7 +63,7 @@ def predict_from_trees(trees: Path, output: Path, *, model: str | Path, jobs: in
         return
     predict = query_rows(Path(source.path), _read_predictor(Path(source.path)).predict, jobs)
     write = partial(_write, trees, source, predict)
-    queries.write_in_pieces(output, recipe, queries.share_of(trees, WHOLE), write, force)
+    queries.write_in_pieces(output, recipe, share_of(trees, WHOLE), write, force)
     log.info(_DONE)
 
 

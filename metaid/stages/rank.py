@@ -44,9 +44,12 @@ from metaid.stages.rank_finish import finish_ranks
 from metaid.store import hdf5
 from metaid.store.database import find_skeletons, look_up
 from metaid.store.model import read_properties, read_ranker, read_spectrum_scorer
+from metaid.store.outputs import is_current
 from metaid.store.provenance import find_model
-from metaid.store.queries import append_rows, read_block, settle_shard, share_of, write_in_pieces
-from metaid.store.stage import Recipe, Source, is_current, open_stage, read_recipe
+from metaid.store.queries import append_rows, read_block, write_in_pieces
+from metaid.store.recipe import Recipe, Source, read_recipe
+from metaid.store.shards import settle_shard, share_of
+from metaid.store.stage import open_stage
 from metaid.svm.predictor import Predictions
 
 log = logging.getLogger(__name__)

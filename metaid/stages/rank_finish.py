@@ -27,7 +27,8 @@ from metaid.stages.rank_survey import Survey, survey_run
 from metaid.store import hdf5, queries
 from metaid.store.provenance import find_source
 from metaid.store.queries import Block, append_rows, copy_shared, read_blocks, read_own
-from metaid.store.stage import Source, open_stage
+from metaid.store.recipe import Source
+from metaid.store.stage import open_stage
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,11 @@ from metaid.results.reader import evidence_kinds, read_results
 from metaid.results.records import Result
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
+from metaid.store.outputs import keep_current
 from metaid.store.ownership import check_own, create_text
 from metaid.store.provenance import find_model
-from metaid.store.stage import Recipe, Source, keep_current, open_stage, read_recipe
+from metaid.store.recipe import Recipe, Source, read_recipe
+from metaid.store.stage import open_stage
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,9 @@ from metaid.stats.findings import Findings, analyse
 from metaid.stats.methods import METHODS
 from metaid.stats.settings import Model, Preprocessing, Samples
 from metaid.store.atomic import refuse_overwrite
+from metaid.store.outputs import check_replaceable, is_current
 from metaid.store.ownership import check_own, claim_folder, create_text
-from metaid.store.stage import Recipe, Source, check_replaceable, is_current
+from metaid.store.recipe import Recipe, Source
 from metaid.store.stats import write_findings
 
 log = logging.getLogger(__name__)

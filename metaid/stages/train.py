@@ -17,8 +17,9 @@ from metaid.stages.index import ensure_database
 from metaid.store.checkpoints import Checkpoints, checkpoints
 from metaid.store.database import look_up
 from metaid.store.model import BundledModel, write_model
+from metaid.store.outputs import create_stage, is_current
 from metaid.store.provenance import find_source
-from metaid.store.stage import Recipe, Source, create_stage, is_current, read_recipe
+from metaid.store.recipe import Recipe, Source, read_recipe
 from metaid.store.training import copy_pieces, read_corpus, read_landmark_kernels, read_pieces, read_timed_structures
 from metaid.store.trees import read_tree_model
 from metaid.training import pieces

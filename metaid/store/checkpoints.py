@@ -11,7 +11,9 @@ import h5py
 from metaid.core.errors import InputError
 from metaid.store import hdf5
 from metaid.store.atomic import NoRoomError, naming_full_disk, remove_pieces
-from metaid.store.stage import Recipe, create_stage, follows, open_stage
+from metaid.store.outputs import create_stage
+from metaid.store.recipe import Recipe, follows
+from metaid.store.stage import open_stage
 
 
 @dataclass(frozen=True)

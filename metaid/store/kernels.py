@@ -27,7 +27,8 @@ from metaid.kernels.terms import Landmarks, Mixture
 from metaid.spectra.features import Features
 from metaid.store import hdf5
 from metaid.store.disk import raise_if_failed
-from metaid.store.stage import open_stage, read_recipe, require_method
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import open_stage, require_method
 
 
 def copy_reference_trees(trees: Path, target: h5py.File) -> tuple[Features, Hypotheses]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from metaid import data
 from metaid.core.errors import InputError
 from metaid.store import hdf5
-from metaid.store.stage import Source, open_stage, read_recipe
+from metaid.store.recipe import Source, read_recipe
+from metaid.store.stage import open_stage
 
 
 def model_source(name: str | Path) -> Source:

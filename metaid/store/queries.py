@@ -10,17 +10,16 @@ import h5py
 import numpy as np
 
 from metaid.core.columns import FloatArray
-from metaid.core.errors import InputError
-from metaid.core.shard import WHOLE, Shard
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.spectra.features import Features
 from metaid.store import hdf5
 from metaid.store.checkpoints import checkpoints
-from metaid.store.stage import HEADER, Recipe, create_stage, open_stage, read_recipe
+from metaid.store.outputs import create_stage
+from metaid.store.recipe import Recipe
+from metaid.store.stage import HEADER, open_stage
 from metaid.svm.predictor import Predictions
 
 PIECE_FEATURES = 2048  # the features in one checkpoint
-_TYPICAL_MZ = 400.0  # a feature's work grows about as the square of its mass
 
 # The groups that have rows for each feature. Any other group is the same in all pieces and shards.
 _ROW_GROUPS = (
@@ -93,26 +92,6 @@ def _shift_pointers(table: Any, **shifts: int) -> Any:
     pointers = {column: getattr(table, column) for column in shifts if hasattr(table, column)}
     moved = {column: np.where(rows < 0, rows, rows + shifts[column]) for column, rows in pointers.items()}
     return replace(table, **moved) if moved else table
-
-
-def settle_shard(source: Path, shard: Shard) -> Shard:
-    """The shard that an output is: the source's own if the source is a shard, and else the one that was asked for."""
-    own = read_recipe(source).shard
-    if WHOLE not in (own, shard) and own != shard:
-        raise InputError(f"{source} is shard {own[0]}/{own[1]}, not {shard[0]}/{shard[1]}. Leave out --shard.")
-    return shard if own == WHOLE else own
-
-
-def share_of(source: Path, shard: Shard) -> slice:
-    """The consecutive features of a file that a shard takes. All shards get about the same amount of work."""
-    with open_stage(source) as file:
-        mz = hdf5.read_column(file, "features/precursor_mz")
-    if shard == WHOLE or read_recipe(source).shard != WHOLE:
-        return slice(0, len(mz))
-    # Every stage must draw the same borders, so they depend on nothing that a stage changes.
-    work = 1 + np.nan_to_num(np.minimum(mz / _TYPICAL_MZ, 4)) ** 2
-    middles = (np.cumsum(work) - work / 2) / work.sum()
-    return slice(*np.searchsorted(middles, [(shard[0] - 1) / shard[1], shard[0] / shard[1]]).tolist())
 
 
 def join_rows(paths: Sequence[Path], target: h5py.File) -> None:

@@ -4,11 +4,36 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from metaid.core.errors import InputError
-from metaid.core.shard import WHOLE
-from metaid.store.stage import KINDS, Recipe, read_recipe
+from metaid.core.shard import WHOLE, Shard
+from metaid.store import hdf5
+from metaid.store.recipe import Recipe, read_recipe
+from metaid.store.stage import KINDS, open_stage
 
 _NAMED_AT_MOST = 20  # missing shards in a message
+_TYPICAL_MZ = 400.0  # a feature's work grows about as the square of its mass
+
+
+def settle_shard(source: Path, shard: Shard) -> Shard:
+    """The shard that an output is: the source's own if the source is a shard, and else the one that was asked for."""
+    own = read_recipe(source).shard
+    if WHOLE not in (own, shard) and own != shard:
+        raise InputError(f"{source} is shard {own[0]}/{own[1]}, not {shard[0]}/{shard[1]}. Leave out --shard.")
+    return shard if own == WHOLE else own
+
+
+def share_of(source: Path, shard: Shard) -> slice:
+    """The consecutive features of a file that a shard takes. All shards get about the same amount of work."""
+    with open_stage(source) as file:
+        mz = hdf5.read_column(file, "features/precursor_mz")
+    if shard == WHOLE or read_recipe(source).shard != WHOLE:
+        return slice(0, len(mz))
+    # Every stage must draw the same borders, so they depend on nothing that a stage changes.
+    work = 1 + np.nan_to_num(np.minimum(mz / _TYPICAL_MZ, 4)) ** 2
+    middles = (np.cumsum(work) - work / 2) / work.sum()
+    return slice(*np.searchsorted(middles, [(shard[0] - 1) / shard[1], shard[0] / shard[1]]).tolist())
 
 
 def order_shards(shards: Sequence[Path]) -> tuple[list[Path], Recipe]:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from metaid.stats.findings import Findings
 from metaid.store import hdf5
-from metaid.store.stage import Recipe, create_stage
+from metaid.store.outputs import create_stage
+from metaid.store.recipe import Recipe
 
 
 def write_findings(output: Path, recipe: Recipe, findings: Findings, warnings: list[str]) -> None:

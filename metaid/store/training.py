@@ -16,7 +16,8 @@ from metaid.kernels.terms import Landmarks, Mixture
 from metaid.properties.retention import Times
 from metaid.spectra.features import OK
 from metaid.store import hdf5
-from metaid.store.stage import open_stage, read_recipe
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import open_stage
 from metaid.store.trees import read_references
 from metaid.svm.validation import FittedBits
 from metaid.training.corpus import MIN_STRUCTURES, Corpus

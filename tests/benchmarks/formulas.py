@@ -25,7 +25,9 @@ from metaid.fragtree.trees.keys import unpack
 from metaid.stages.fragtree import compute_trees
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
-from metaid.store.stage import Recipe, create_stage, open_stage
+from metaid.store.outputs import create_stage
+from metaid.store.recipe import Recipe
+from metaid.store.stage import open_stage
 from metaid.store.trees import read_tree_model
 from tests.benchmarks import formulas_setup as setup
 

@@ -17,7 +17,9 @@ from metaid.fingerprints.structures import Structures, merge_isomers
 from metaid.stages.parse import parse_spectra
 from metaid.store import hdf5
 from metaid.store.database import look_up, read_pages, write_structures
-from metaid.store.stage import create_stage, open_stage, read_recipe
+from metaid.store.outputs import create_stage
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import open_stage
 from metaid.store.trees import read_references
 from tests.benchmarks import formulas_setup as setup
 from tests.benchmarks import models

@@ -6,7 +6,9 @@ from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.spectra.features import Features
 from metaid.stages import fragtree
 from metaid.store import hdf5
-from metaid.store.stage import Recipe, create_stage, open_stage, read_recipe
+from metaid.store.outputs import create_stage
+from metaid.store.recipe import Recipe, read_recipe
+from metaid.store.stage import open_stage
 from metaid.store.trees import read_references, read_tree_model
 from tests.fragtree.builders import CAFFEINE, CITRATE, COMPOUNDS, features_of, named, record_of, row_of
 

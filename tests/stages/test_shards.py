@@ -11,7 +11,7 @@ import pytest
 
 from metaid.core.parallel import map_processes
 from metaid.stages import rank
-from metaid.store.stage import read_recipe
+from metaid.store.recipe import read_recipe
 
 
 def contents(path):

@@ -7,7 +7,9 @@ import pytest
 from metaid.core.columns import Ragged, Table, TextArray, texts
 from metaid.core.errors import InputError
 from metaid.store import hdf5
-from metaid.store.stage import FORMAT_VERSION, Recipe, Source, create_stage, is_current, open_stage
+from metaid.store.outputs import create_stage, is_current
+from metaid.store.recipe import Recipe, Source
+from metaid.store.stage import FORMAT_VERSION, open_stage
 
 
 @dataclass(frozen=True)
