@@ -68,5 +68,5 @@ def trained(metaid, samples, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _own_indexes(tmp_path_factory, monkeypatch):
     """Structure indexes stay out of the user's cache."""
-    for module in ("stages.index", "inputs.evidence"):
+    for module in ("stages.index", "stages.library"):
         monkeypatch.setattr(f"metaid.{module}.cache_folder", lambda name: tmp_path_factory.getbasetemp())

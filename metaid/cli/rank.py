@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from metaid.cli import options
-from metaid.rank.settings import SCORES, Evidence, RankSettings
+from metaid.rank.settings import SCORES, SWITCHES, Evidence, RankSettings
 
 _OPTIONS = (
     click.option(
@@ -82,10 +82,9 @@ _OPTIONS = (
         metavar="SECONDS",
         help="How far a compound may elute from its standard.",
     ),
-    click.option("--retention/--no-retention", default=True, help="Weigh retention times.  [default: weigh them]"),
-    click.option("--ccs/--no-ccs", default=True, help="Weigh collision cross sections.  [default: weigh them]"),
-    click.option(
-        "--related/--no-related", default=True, help="Let related features bear on each other.  [default: do]"
+    *(
+        click.option(f"--{name}/--no-{name}".replace("_", "-"), default=True, help=f"{switch['help']}  [default: do]")
+        for name, switch in SWITCHES.items()
     ),
 )
 
@@ -114,7 +113,7 @@ def ranking_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def gather_evidence(settings: dict[str, Any]) -> None:
-    """Checks the options, and replaces those of further evidence with one `evidence`."""
+    """Check the options, and replace those of further evidence with one `evidence`."""
     settings["evidence"] = Evidence(**{field.name: settings.pop(field.name) for field in fields(Evidence)})
     try:
         settings["evidence"].check(settings["score"])

@@ -1,74 +1,60 @@
-"""What ranking hands on: the best candidates, and for each feature what became of all of them."""
+"""The tables that ranking hands from its first pass to its last, and on to the results."""
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, Table, ranks_within
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Ragged, Table, TextArray, ranks_within
+from metaid.core.named_columns import NamedColumns
 from metaid.fingerprints.structures import Structures
-
-# What the last pass adds to each candidate. The scores are the further terms of its `score`; NaN where there is none.
-FURTHER_SCORES = ("context_score", "library_score", "rt_score", "ccs_score", "ion_score", "network_score")
-FURTHER = (
-    *("prior_score", *FURTHER_SCORES),
-    *("spectrum_rank", "suspect", "library_cosine", "library_peaks", "predicted_rt_s", "predicted_ccs"),
-)
-
-
-@dataclass(frozen=True)
-class Clues(Table):
-    """What the last pass needs of a candidate to weigh further evidence. Numbers that were not needed are NaN."""
-
-    member: Array  # int64: its place in its feature's pool
-    retention: Array  # float32 (candidates, heads of the retention model)
-    ccs: Array  # float32: predicted
-    cosine: Array  # float32: with its best spectrum in the user's library
-    peaks: Array  # float32: that are paired in that
-    library_rt_s: Array
-    sketch: Array  # uint64 (candidates, SKETCH_WORDS)
 
 
 @dataclass(frozen=True)
 class Candidates(Table):
-    """Sorted by feature, then best first."""
+    """Each feature's best candidate structures, sorted by feature, and after the last pass best first."""
 
-    feature: Array  # int64: a row of the features
-    hypothesis: Array  # int64: a row of the hypotheses
-    adduct: Array  # text: the hypothesis's, except that a permanent cation needs no proton
-    score: Array  # float32: on one scale for all of a feature's candidates
-    spectrum_score: Array  # float32: the score without the prior and further evidence
-    confidence: Array  # float32: the probability that this is the compound
-    evidence: Array  # float32 (candidates, kinds of evidence), whose names the file gives
-    further: Array  # float32 (candidates, FURTHER), likewise
+    feature: IntArray  # a row of the features
+    hypothesis: IntArray  # a row of the hypotheses
+    adduct: TextArray  # the hypothesis's, except that a permanent cation needs no proton
+    score: FloatArray  # on one scale for all of a feature's candidates
+    spectrum_score: FloatArray  # the score without the prior and further evidence
+    confidence: FloatArray  # the probability that this is the compound
+    evidence: FloatArray  # (candidates, SPECTRUM_EVIDENCE); the file names these columns
+    further: FloatArray  # (candidates, columns of further evidence), NaN where there is none; the file names them
     structure: Structures  # without graphs and fingerprints
-    clues: Clues | None = None  # until the last pass
+    # Kept until the last pass: `member`, and whatever each kind of evidence has prepared.
+    pending: NamedColumns = field(default_factory=NamedColumns)
 
     @property
-    def pending(self) -> Clues:
-        return cast(Clues, self.clues)
+    def member(self) -> IntArray:
+        """Each candidate's place in its feature's pool."""
+        return self.pending["member"]
 
     @property
-    def ranks(self) -> Array:
+    def ranks(self) -> IntArray:
         return ranks_within(self.feature)
 
 
 @dataclass(frozen=True)
 class Pools(Table):
-    """One row for each feature: what the last pass needs of all its candidates."""
+    """One row for each feature: the few numbers that the last pass needs of all its candidates, however poor."""
 
     spectrum_score: Ragged  # float32
     key: Ragged  # uint32: see `short_keys`
-    place: Ragged  # int16: of the hypothesis, among the feature's
+    place: Ragged  # int16: of the candidate's hypothesis, among the feature's
     traits: Ragged  # float16 (candidates, traits of the prior)
     direct: Ragged  # float16: the log likelihood ratio of a comparison with the user's library, or 0
+
+    def rows_of(self, candidates: Candidates) -> IntArray:
+        """Where each candidate is among the values of these columns."""
+        return self.key.offsets[candidates.feature] + candidates.member
 
 
 @dataclass(frozen=True)
 class LikelyBits(Table):
-    """One row for each hypothesis, as `Predictions.likely` gives them."""
+    """One row for each hypothesis: the bits and classes that `Predictions.likely` gives."""
 
     bit: Ragged  # int32
     probability: Ragged  # float16
@@ -78,10 +64,10 @@ class LikelyBits(Table):
 class Outcomes(Table):
     """One row for each feature. The last three columns cover all its candidates, whatever `--top` keeps."""
 
-    hypothesis: Array  # int64: the most probable one now that structures have had their say, or -1
-    probability: Array  # float32: of that hypothesis
-    level: Array  # int8: Schymanski's, or 0 for a feature that was not searched
-    best_formula_found: Array  # bool: whether the trees' best hypothesis had any candidate
+    hypothesis: IntArray  # the most probable one, given the trees and the candidates; or -1
+    probability: FloatArray  # of that hypothesis
+    level: IntArray  # Schymanski's, or 0 for a feature that was not searched
+    best_formula_found: BoolArray  # whether the trees' best hypothesis had any candidate
     likely_bit: Ragged  # int32: its bits and classes with a probability of a half or more, most probable first
     likely_probability: Ragged  # float16
     key: Ragged  # uint32: see `short_keys`
@@ -89,6 +75,6 @@ class Outcomes(Table):
     familiarity: Ragged  # float16: greatest similarity to a training structure, which is the spectrum-blind baseline
 
 
-def short_keys(skeletons: Iterable[bytes]) -> Array:
+def short_keys(skeletons: Iterable[bytes]) -> IntArray:
     """Checksums of first InChIKey blocks: enough to find one structure in one feature's list."""
     return np.fromiter(map(zlib.crc32, skeletons), np.uint32)

@@ -6,104 +6,114 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged, texts
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Ragged, best_of_each
+from metaid.core.named_columns import NamedColumns
 from metaid.fingerprints.structures import Structures
-from metaid.properties.cross_section import CrossSections
-from metaid.properties.regression import Regressor
-from metaid.rank.candidates import FURTHER, Candidates, Clues, Pools, short_keys
+from metaid.rank.candidates import Candidates, Pools, short_keys
+from metaid.rank.evidence.base import Contenders, PropertyModels
+from metaid.rank.evidence.kinds import FURTHER, active_kinds
 from metaid.rank.evidence.library import Matches
-from metaid.rank.ranker import Scorer
+from metaid.rank.ranker import Ranker
 from metaid.rank.scores.fusion import PRIOR_TRAITS, terms_of
 from metaid.rank.scores.prior import contenders
-from metaid.rank.scores.spectrum import SPECTRUM_EVIDENCE, Queries, ScoredPairs, SpectrumScorer
+from metaid.rank.scores.spectrum import Queries, ScoredPairs, SpectrumScorer
+from metaid.rank.settings import Evidence
 from metaid.spectra.features import Features
 
-SHORTLIST = 50  # further evidence reorders so many of a feature's best candidates
+SHORTLIST = 50  # run-wide evidence reorders so many of a feature's best candidates
+
+
+@dataclass(frozen=True)
+class FirstPassSettings:
+    top: int  # 0 keeps all candidates
+    own_lists: bool  # whether a feature is scored only against the structures whose `lists` name it
+    evidence: Evidence
+    tabled: frozenset[str]  # the columns of the features that a feature table may yet fill in
 
 
 @dataclass(frozen=True)
 class Context:
-    """What the user knows of some structures, and of some features."""
+    """What the user knows of the structures."""
 
-    suspect: Array  # bool, for each structure
-    count: Array  # for each structure: the logarithm of one more than its value in the column for the prior
-    matches: Matches
-    is_timed: Array  # bool, for each feature: whether retention will be weighed
-    has_ccs: Array  # likewise
+    suspect: BoolArray
+    count: FloatArray  # the logarithm of one more than the structure's value in the column for the prior
+    matches: Matches  # of the features with the user's library
 
 
 @dataclass(frozen=True)
 class FirstPass:
-    witnesses: SpectrumScorer
-    scorer: Scorer
-    retention: Regressor
-    cross_sections: CrossSections
+    spectrum_scorer: SpectrumScorer
+    ranker: Ranker
+    models: PropertyModels
 
     def score(
-        self, queries: Queries, structures: Structures, context: Context, top: int, listed: bool
+        self, queries: Queries, structures: Structures, context: Context, settings: FirstPassSettings
     ) -> tuple[Candidates, Pools]:
-        """The candidates that may end among the `top` or on the shortlist, and the scores of all.
-
-        With `listed`, a feature is scored only against the structures whose `lists` name it.
-        """
-        pairs, spectrum = self._weigh(queries, structures, listed)
-        owners, skeletons = spectrum.owners, structures.skeletons[pairs.structure]
-        match = _find_matches(context.matches, owners, skeletons)
+        """The candidates that may end among the top or on the shortlist, and the scores of all."""
+        pairs, scores = self._score_spectra(queries, structures, settings.own_lists)
+        feature, skeletons = scores.owners, structures.skeletons[pairs.structure]
+        match = context.matches.rows_of(feature, skeletons)
         direct = np.append(context.matches.log_ratios, 0)[match].astype(np.float16)
         of_context = context.suspect[pairs.structure], context.count[pairs.structure], match >= 0
         traits = np.column_stack([terms_of(pairs.evidence, PRIOR_TRAITS), *of_context]).astype(np.float16)
-        place = (pairs.hypothesis - queries.hypotheses.feature.searchsorted(owners)).astype(np.int16)
-        pools = Pools(spectrum, *map(spectrum.with_values, (short_keys(skeletons), place, traits, direct)))
-        needed = top and max(top, SHORTLIST)
-        lists = zip(spectrum.with_values(spectrum.values + direct), pools.traits, strict=True)
-        rows = np.flatnonzero(np.concatenate([[], *(contenders(s, t.astype(np.float32), needed) for s, t in lists)]))
-        pairs, feature, own = pairs.take(rows), owners[rows], spectrum.values[rows]
-        matched = (context.matches.cosine, context.matches.peaks.astype(np.float32), context.matches.rt_s)
-        cosine, peaks, rt_s = (np.append(column, np.float32(np.nan))[match[rows]] for column in matched)
-        heads, ccs = self._predict(structures, pairs, context.is_timed[feature], context.has_ccs[feature])
-        sketch = structures.fingerprints.sketches()[pairs.structure]
-        clues = Clues(rows - spectrum.offsets[feature], heads, ccs, cosine, peaks, rt_s, sketch)
-        structure = replace(structures, graph=None, fingerprint=None).take(pairs.structure)
-        further = np.full((len(rows), len(FURTHER)), np.nan, np.float32)
-        scored = own, own, 0 * own, pairs.evidence, further
-        return Candidates(feature, pairs.hypothesis, pairs.adduct, *scored, structure, clues), pools
+        place = (pairs.hypothesis - queries.hypotheses.feature.searchsorted(feature)).astype(np.int16)
+        pools = Pools(scores, *map(scores.with_values, (short_keys(skeletons), place, traits, direct)))
 
-    def _weigh(self, queries: Queries, structures: Structures, listed: bool) -> tuple[ScoredPairs, Ragged]:
-        """Each structure once for a feature, under its better hypothesis."""
-        none = np.zeros(0, np.int64)
-        lists, scores = [ScoredPairs(none, none, texts([]), np.zeros((0, len(SPECTRUM_EVIDENCE)), np.float32))], []
-        allowed = _own_lists(queries.features, structures) if listed else None
-        for pairs in self.witnesses.weigh(queries, structures, allowed):
-            own = self.scorer.spectrum_scores(pairs.evidence)
-            order = np.argsort(-own, kind="stable")
-            order = order[np.unique(pairs.structure[order], return_index=True)[1]]
-            lists.append(pairs.take(order))
-            scores.append(own[order])
+        rows = _find_contenders(pools, settings.top and max(settings.top, SHORTLIST))
+        pairs, feature, own_scores = pairs.take(rows), feature[rows], scores.values[rows]
+        kept = Contenders(
+            feature=feature,
+            structure=pairs.structure,
+            adduct=pairs.adduct,
+            sketch=pairs.sketch,
+            match=match[rows],
+            features=queries.features,
+            structures=structures,
+            matches=context.matches,
+            tabled=settings.tabled,
+            models=self.models,
+        )
+        pending = NamedColumns(member=rows - scores.offsets[feature])
+        for kind in active_kinds(settings.evidence):
+            pending.update(kind.prepare(kept))
+        candidates = Candidates(
+            feature=feature,
+            hypothesis=pairs.hypothesis,
+            adduct=pairs.adduct,
+            score=own_scores,
+            spectrum_score=own_scores,
+            confidence=np.zeros_like(own_scores),
+            evidence=pairs.evidence,
+            further=np.full((len(rows), len(FURTHER)), np.nan, np.float32),
+            structure=replace(structures, graph=None, fingerprint=None).take(pairs.structure),
+            pending=pending,
+        )
+        return candidates, pools
+
+    def _score_spectra(self, queries: Queries, structures: Structures, own_lists: bool) -> tuple[ScoredPairs, Ragged]:
+        """The pairs and their scores, by feature. A structure that fits two hypotheses keeps the better one."""
+        lists, scores = [ScoredPairs.empty()], []
+        allowed = _on_own_list(queries.features, structures) if own_lists else None
+        for pairs in self.spectrum_scorer.weigh(queries, structures, allowed):
+            own = self.ranker.scorer.spectrum_scores(pairs.evidence)
+            best = best_of_each(own, pairs.structure)
+            lists.append(pairs.take(best))
+            scores.append(own[best])
         return ScoredPairs.concatenate(lists), Ragged.of(scores, np.float32)
 
-    def _predict(
-        self, structures: Structures, pairs: ScoredPairs, is_timed: Array, has_ccs: Array
-    ) -> tuple[Array, Array]:
-        heads = np.full((len(pairs), self.retention.weights.shape[1]), np.nan, np.float32)
-        distinct, rows = np.unique(pairs.structure[is_timed], return_inverse=True)
-        heads[is_timed] = self.retention.predict(structures.take(distinct))[rows]
-        ccs = np.full(len(pairs), np.nan, np.float32)
-        ccs[has_ccs] = self.cross_sections.predict(structures.take(pairs.structure[has_ccs]), pairs.adduct[has_ccs])
-        return heads, ccs
+
+def _find_contenders(pools: Pools, top: int) -> IntArray:
+    """The rows, among all the pools' candidates, that may be among their feature's `top` under any prior."""
+    scores = pools.spectrum_score.with_values(pools.spectrum_score.values + pools.direct.values)
+    masks = (contenders(own, traits.astype(np.float32), top) for own, traits in zip(scores, pools.traits, strict=True))
+    return np.flatnonzero(np.concatenate([[], *masks]))
 
 
-def _find_matches(matches: Matches, features: Array, skeletons: Array) -> Array:
-    """Each candidate's row of the matches, or -1."""
-    rows = {key: row for row, key in enumerate(zip(matches.feature, matches.inchikey.astype("S14"), strict=True))}
-    if not rows:
-        return np.full(len(features), -1)
-    return np.array([rows.get(key, -1) for key in zip(features, skeletons, strict=True)], np.int64)
-
-
-def _own_lists(features: Features, structures: Structures) -> Callable[[int, Array], Array]:
+def _on_own_list(features: Features, structures: Structures) -> Callable[[int, IntArray], BoolArray]:
+    """A function that tells which of some structures are on a feature's own list of candidates."""
     lists = [{tuple(pair) for pair in json.loads(cell or "[]")} for cell in structures.lists]
 
-    def allowed(feature: int, rows: Array) -> Array:
+    def allowed(feature: int, rows: IntArray) -> BoolArray:
         keys = {(source, features.feature_id[feature]) for source in ("", features.source[feature])}
         return np.array([not keys.isdisjoint(lists[row]) for row in rows], bool)
 

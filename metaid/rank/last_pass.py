@@ -1,170 +1,205 @@
 """The last pass of ranking: the run's prior, further evidence, confidence, each feature's formula, and its level."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from metaid.core.columns import Array, Ragged
-from metaid.evaluation.metrics import SURE
-from metaid.fragtree.trees.hypotheses import Hypotheses
-from metaid.rank.candidates import FURTHER, FURTHER_SCORES, Candidates, Clues, LikelyBits, Outcomes, Pools
+from metaid.core.columns import FloatArray, IntArray, Ragged
+from metaid.core.named_columns import NamedColumns
+from metaid.rank.batch import Batch
+from metaid.rank.candidates import Candidates, LikelyBits, Outcomes, Pools
+from metaid.rank.confidence.levels import assign_levels, has_likely_class
+from metaid.rank.evidence.base import EvidenceKind, Shortlist
+from metaid.rank.evidence.kinds import FURTHER, FURTHER_COLUMNS, active_kinds, run_wide_kinds
 from metaid.rank.evidence.library import is_match
+from metaid.rank.evidence.run import BestHits, Measured, Relations, Run, RunInputs, list_ions
 from metaid.rank.first_pass import SHORTLIST
 from metaid.rank.ranker import Ranker
-from metaid.rank.scores.prior import OF_MODEL, SUSPECT, prior_scores
-from metaid.rank.settings import RankSettings
+from metaid.rank.run_prior import RunPrior
+from metaid.rank.scores.prior import OF_MODEL, prior_scores
+from metaid.rank.settings import Evidence, RankSettings
+from metaid.related.ions import Roles
+from metaid.related.run import IonHypotheses
 
 _MOST_SUPPORT = 4.0  # that further evidence lends to, or takes from, the log odds that the compound is listed
-_LIKELY, _LIKELY_CLASS = 0.5, 0.8
+_TERMS = {column.name for column in FURTHER_COLUMNS if column.is_term}
 
 
 @dataclass(frozen=True)
-class Shortlist:
-    """One feature's best candidates before further evidence, best first."""
+class Conclusion:
+    """What the last pass makes of a batch."""
 
-    feature: int  # a row of the whole run
-    clues: Clues
-    key: Array
-    place: Array
-    chance: Array  # adds up to one
-
-
-Witness = Callable[[Shortlist], Mapping[str, Array]]  # gives some columns of FURTHER
+    candidates: Candidates  # best first, with ties by InChIKey
+    outcomes: Outcomes
+    roles: Roles
+    hypothesis_probability: FloatArray
 
 
 @dataclass(frozen=True)
-class Case:
-    """Consecutive features after the first pass."""
+class _FeatureList:
+    """One feature's candidates. `scores` is a view, to which further evidence is added."""
 
-    start: int  # the first one's row in the whole run
-    hypotheses: Hypotheses
-    likely: LikelyBits
-    candidates: Candidates
-    pools: Pools
-    hypothesis_support: Array  # for each hypothesis, the log of the factor by which other features favour it
-    elsewhere: Array  # for each feature, the probability that it is none of its hypotheses
-    rt_s: Array  # for each feature; NaN unless the library's times are from the same method
-    is_skipped: Array  # for each feature, whether it is ruled out in spite of its hypotheses
+    feature: int  # a row of the batch
+    rows: IntArray  # of the batch's candidates
+    scores: FloatArray  # of the whole pool
+    priors: FloatArray  # the part of each score that is the prior
+    hypothesis_support: FloatArray
 
 
 @dataclass(frozen=True)
-class Judge:
+class LastPass:
     ranker: Ranker
-    weights: Array  # of all the prior's traits
-    plain_weights: Array  # of the model's traits, as the run would have them without context
-    bits: int  # the classes come after them
-    rt_tolerance_s: float
-    witnesses: Sequence[Witness] = ()
+    prior: RunPrior
+    bits: int  # of the model; the classes come after them
+    evidence: Evidence
+    fitted: Sequence[EvidenceKind] = ()
+    relations: Relations | None = None
 
-    def conclude(self, case: Case) -> tuple[Candidates, Outcomes, Array]:
-        """Sorted candidates, with ties by InChIKey; the features' outcomes; and each hypothesis's probability."""
-        pools, traits = case.pools, case.pools.traits.values.astype(np.float64)
-        priors = pools.key.with_values(prior_scores(traits, self.weights))
+    @property
+    def summary(self) -> list[tuple[str, str]]:
+        return [("prior weights", self.prior.summary), *(kind.summary for kind in self.fitted)]
+
+    def fit_to_run(self, batches: Iterable[Batch], inputs: RunInputs) -> Self:
+        """Rank the whole run provisionally, and fit the run-wide evidence to its best hits."""
+        if not (kinds := run_wide_kinds(self.evidence)):
+            return self
+        measured, ions, best = [], [], []
+        for batch in batches:
+            first = self.conclude(batch)
+            measured.append(Measured.of(batch.features))
+            ions.append(
+                list_ions(batch.features, batch.hypotheses, first.hypothesis_probability, batch.feature_rows.start)
+            )
+            best.append(BestHits.of(first.candidates, len(batch.features)))
+        run = Run(Measured.concatenate(measured), IonHypotheses.concatenate(ions), BestHits.concatenate(best), inputs)
+        for kind in kinds:
+            run = kind.revise(run)
+        return replace(self, fitted=[fitted for kind in kinds if (fitted := kind.fit(run))], relations=run.relations)
+
+    def conclude(self, batch: Batch) -> Conclusion:
+        """Final scores and confidences for a batch's candidates, and each feature's formula and level."""
+        pools, hypotheses, count = batch.pools, batch.hypotheses, len(batch.features)
+        roles = self.relations.roles.take(batch.feature_rows) if self.relations else Roles.none(count)
+        support = self.relations.support[batch.hypothesis_rows] if self.relations else np.zeros(len(hypotheses))
+        priors = pools.key.with_values(prior_scores(pools.traits.values.astype(np.float64), self.prior.weights))
         scores = priors.with_values(pools.spectrum_score.values + priors.values + pools.direct.values)
-        candidates = replace(case.candidates, further=self._own_columns(case, traits))
-        ends, firsts = (t.feature.searchsorted(np.arange(len(pools) + 1)) for t in (candidates, case.hypotheses))
-        chances, best = np.zeros(len(case.hypotheses)), np.full(len(pools), -1)
-        listed, level = np.zeros(len(pools)), np.zeros(len(pools), np.int8)
-        for feature in np.flatnonzero((np.diff(firsts) > 0) & ~case.is_skipped).tolist():
-            own, rows = slice(firsts[feature], firsts[feature + 1]), np.arange(ends[feature], ends[feature + 1])
-            by_trees = case.hypotheses.score[own] + case.hypothesis_support[own]
-            shift = np.logaddexp.reduce(by_trees) - np.logaddexp.reduce(case.hypotheses.score[own].astype(np.float64))
-            chances[own] = np.exp(by_trees - np.logaddexp.reduce(by_trees))
-            if len(rows):
-                by_ions = case.hypothesis_support[own] - shift
-                confidences = self._weigh(case, feature, candidates, rows, scores[feature], priors[feature], by_ions)
+        candidates = replace(batch.candidates, further=self._annotate(batch.candidates, pools))
+        candidate_starts = candidates.feature.searchsorted(np.arange(count + 1))
+        hypothesis_starts = hypotheses.feature.searchsorted(np.arange(count + 1))
+        chances, best, listed = np.zeros(len(hypotheses)), np.full(count, -1), np.zeros(count)
+        for feature in np.flatnonzero(batch.is_searched).tolist():
+            own = slice(*hypothesis_starts[feature : feature + 2])
+            log_odds = hypotheses.score[own] + support[own]
+            total = np.logaddexp.reduce(log_odds)
+            chances[own] = np.exp(log_odds - total)
+            if len(rows := np.arange(*candidate_starts[feature : feature + 2])):
+                shift = total - np.logaddexp.reduce(hypotheses.score[own].astype(np.float64))
+                own_list = _FeatureList(feature, rows, scores[feature], priors[feature], support[own] - shift)
+                confidences = self._weigh(batch, candidates, own_list)
                 # Where the compound is no candidate, the trees alone say what its formula is.
                 chances[own] *= 1 - confidences.sum()
                 chances[own] += np.bincount(pools.place[feature], confidences, own.stop - own.start)
-                confidences *= 1 - case.elsewhere[feature]
-                candidates.confidence[rows] = confidences[candidates.pending.member[rows]]
+                confidences *= 1 - roles.elsewhere[feature]
+                candidates.confidence[rows] = confidences[candidates.member[rows]]
                 listed[feature] = confidences.sum()
             best[feature] = own.start + chances[own].argmax()
         scores = scores.with_values(scores.values.astype(np.float32))
-        candidates.score[:] = scores.values[scores.offsets[candidates.feature] + candidates.pending.member]
-        order = np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature))
-        candidates = candidates.take(order)
-        nothing = LikelyBits(Ragged.of([[]], np.int32), Ragged.of([[]], np.float16))
-        bits = LikelyBits.concatenate([case.likely, nothing]).take(best)
-        probability = (np.append(chances, 0)[best] * (1 - case.elsewhere)).astype(np.float32)
-        level[best >= 0] = self._levels(case, candidates, listed, probability, bits)[best >= 0]
-        found = pools.place.where(pools.place.values == 0).lengths > 0
-        familiarity = scores.with_values(pools.traits.values[:, :OF_MODEL].max(axis=1))
-        outcomes = Outcomes(best, probability, level, found, bits.bit, bits.probability, pools.key, scores, familiarity)
-        return candidates, outcomes, chances
+        candidates.score[:] = scores.values[pools.rows_of(candidates)]
+        candidates = candidates.take(
+            np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature))
+        )
+        probability = (np.append(chances, 0)[best] * (1 - roles.elsewhere)).astype(np.float32)
+        return Conclusion(
+            candidates, self._sum_up(batch, candidates, scores, best, probability, listed), roles, chances
+        )
 
-    def _own_columns(self, case: Case, traits: Array) -> Array:
-        """The columns of FURTHER that need no other feature."""
-        candidates, pools, clues = case.candidates, case.pools, case.candidates.pending
-        members = pools.key.offsets[candidates.feature] + clues.member
-        plain = pools.spectrum_score.values + prior_scores(traits, self.plain_weights)
-        ordered = np.sort(pools.key.owners - 1j * plain.astype(np.float32))  # by feature, then best first
-        place = ordered.searchsorted(candidates.feature - 1j * plain[members].astype(np.float32))
-        own, of_model = traits[members], prior_scores(traits[members], self.weights[:OF_MODEL])
-        of_context = prior_scores(own, self.weights) - of_model
+    def _annotate(self, candidates: Candidates, pools: Pools) -> FloatArray:
+        """(candidates, FURTHER), with the columns that need no other feature."""
+        traits, rows = pools.traits.values.astype(np.float64), pools.rows_of(candidates)
+        plain = (pools.spectrum_score.values + prior_scores(traits, self.prior.plain_weights)).astype(np.float32)
+        # Complex numbers sort by their real parts first: here by feature, and then best first.
+        place = np.sort(pools.key.owners - 1j * plain).searchsorted(candidates.feature - 1j * plain[rows])
         columns = {
-            "prior_score": of_model,
-            "context_score": np.where(own[:, OF_MODEL:].any(axis=1), of_context, np.nan),
-            "library_score": np.where(np.isnan(clues.cosine), np.nan, pools.direct.values[members]),
-            "spectrum_rank": place - pools.key.offsets[candidates.feature] + 1,
-            "suspect": np.where(own[:, SUSPECT], 1, np.nan),
-            "library_cosine": clues.cosine,
-            "library_peaks": clues.peaks,
+            "prior_score": prior_scores(traits[rows], self.prior.weights[:OF_MODEL]),
+            "spectrum_rank": place - pools.key.offsets[candidates.feature] + 1.0,
         }
-        return np.column_stack([columns.get(name, np.nan * of_model) for name in FURTHER]).astype(np.float32)
+        for kind in active_kinds(self.evidence):
+            columns |= kind.annotate(candidates, pools, self.prior)
+        unknown = np.full(len(candidates), np.nan)
+        return np.column_stack([columns.get(name, unknown) for name in FURTHER]).astype(np.float32)
 
-    def _weigh(
-        self,
-        case: Case,
-        feature: int,
-        candidates: Candidates,
-        rows: Array,
-        scores: Array,
-        priors: Array,
-        by_ions: Array,
-    ) -> Array:
-        """Adds further evidence to a pool's `scores` and to its candidates' columns. Returns the pool's confidences."""
-        clues, before = candidates.pending, scores - case.pools.direct[feature]
-        order, best = np.argsort(-before, kind="stable"), rows[before[clues.member[rows]].argmax()]
-        # Further evidence sharpens a list whether or not the compound is in it, so that is judged before.
-        listed = self.ranker.listed_log_odds(candidates.evidence[best], before[order], priors[order])
-        short = rows[np.argsort(-scores[clues.member[rows]], kind="stable")[:SHORTLIST]]
-        members = clues.member[short]
-        chance = np.exp(scores[members] - np.logaddexp.reduce(scores[members]))
-        key, place = case.pools.key[feature][members], case.pools.place[feature][members]
-        shortlist, added = Shortlist(case.start + feature, clues.take(short), key, place, chance), np.zeros(len(short))
-        columns = {name: column for witness in self.witnesses for name, column in witness(shortlist).items()}
-        if np.abs(by_ions).max() > 1e-3:
-            columns["ion_score"] = columns.get("ion_score", 0) + by_ions[place]
-        for name, column in columns.items():
-            candidates.further[short, FURTHER.index(name)] = column
-            added += np.nan_to_num(column) if name in FURTHER_SCORES else 0
+    def _weigh(self, batch: Batch, candidates: Candidates, own: _FeatureList) -> FloatArray:
+        """Add run-wide evidence to one feature's scores, and return the confidence of each member of its pool."""
+        scores, member = own.scores, candidates.member
+        before = scores - batch.pools.direct[own.feature]
+        order, best = np.argsort(-before, kind="stable"), own.rows[before[member[own.rows]].argmax()]
+        # Further evidence sharpens a list whether or not the compound is in it, so that is estimated first.
+        listed = self.ranker.listed_log_odds(candidates.evidence[best], before[order], own.priors[order])
+        short = own.rows[np.argsort(-scores[member[own.rows]], kind="stable")[:SHORTLIST]]
+        added = self._score_shortlist(batch, candidates, own, short)
         scores += added.min()  # so that no other candidate overtakes one on the shortlist
-        scores[members] += added - added.min()
+        scores[member[short]] += added - added.min()
         scores[:] = scores.astype(np.float32)
-        support = np.logaddexp.reduce(scores) - np.logaddexp.reduce(before)
-        listed += np.clip(support, -_MOST_SUPPORT, _MOST_SUPPORT)
-        order, best = np.argsort(-scores, kind="stable"), short[scores[members].argmax()]
-        is_matched, confidences = bool(is_match(clues.cosine[best], clues.peaks[best])), np.empty(len(scores))
+        listed += np.clip(np.logaddexp.reduce(scores) - np.logaddexp.reduce(before), -_MOST_SUPPORT, _MOST_SUPPORT)
+        order, best = np.argsort(-scores, kind="stable"), short[scores[member[short]].argmax()]
+        is_matched = bool(is_match(candidates.pending["cosine"][best], candidates.pending["peaks"][best]))
+        confidences = np.empty(len(scores))
         confidences[order] = self.ranker.confidences(
-            candidates.evidence[best], scores[order], priors[order], listed, is_matched
+            candidates.evidence[best], scores[order], own.priors[order], listed, is_matched
         )
         return confidences
 
-    def _levels(self, case: Case, candidates: Candidates, listed: Array, probability: Array, bits: LikelyBits) -> Array:
-        """Schymanski et al. 2014: a standard, a library spectrum, candidates or a class, a formula, a mass."""
-        has_class = bits.bit.where((bits.bit.values >= self.bits) & (bits.probability.values >= _LIKELY_CLASS)).lengths
-        is_tentative = (listed >= _LIKELY) | ((has_class > 0) & (probability >= _LIKELY))
-        level = np.select([is_tentative, probability >= SURE], [3, 4], 5)
-        clues = candidates.pending
-        matched = (candidates.ranks == 1) & (candidates.confidence >= _LIKELY) & is_match(clues.cosine, clues.peaks)
-        apart_s = np.abs(case.rt_s[candidates.feature[matched]] - clues.library_rt_s[matched])
-        # With the method's own time far off, the match is more likely an isomer.
-        level[candidates.feature[matched]] = np.select([np.isnan(apart_s), apart_s <= self.rt_tolerance_s], [2, 1], 3)
-        return level
+    def _score_shortlist(self, batch: Batch, candidates: Candidates, own: _FeatureList, rows: IntArray) -> FloatArray:
+        """Fill in the run-wide columns of some rows of the candidates, and return the sum of their terms."""
+        members = candidates.member[rows]
+        shortlist = Shortlist(
+            feature=batch.feature_rows.start + own.feature,
+            pending=candidates.pending.take(rows),
+            key=batch.pools.key[own.feature][members],
+            place=batch.pools.place[own.feature][members],
+            chance=np.exp(own.scores[members] - np.logaddexp.reduce(own.scores[members])),
+            hypothesis_support=own.hypothesis_support,
+        )
+        added = np.zeros(len(rows))
+        for kind in self.fitted:
+            for name, column in kind.score(shortlist).items():
+                candidates.further[rows, FURTHER.index(name)] = column
+                if name in _TERMS:
+                    added += np.nan_to_num(column)
+        return added
+
+    def _sum_up(
+        self,
+        batch: Batch,
+        candidates: Candidates,
+        scores: Ragged,
+        best: IntArray,
+        probability: FloatArray,
+        listed: FloatArray,
+    ) -> Outcomes:
+        """`best` is each feature's most probable hypothesis, or -1, and `listed` the sum of its confidences."""
+        pools = batch.pools
+        nothing = LikelyBits(Ragged.of([[]], np.int32), Ragged.of([[]], np.float16))
+        likely = LikelyBits.concatenate([batch.likely, nothing]).take(best)
+        rt_s = batch.features.rt_s if self.evidence.same_method else np.full(len(best), np.nan)
+        has_class = has_likely_class(likely, self.bits)
+        level = assign_levels(candidates, listed, probability, has_class, rt_s, self.evidence.rt_tolerance_s)
+        return Outcomes(
+            hypothesis=best,
+            probability=probability,
+            level=np.where(best >= 0, level, 0).astype(np.int8),
+            best_formula_found=pools.place.where(pools.place.values == 0).lengths > 0,
+            likely_bit=likely.bit,
+            likely_probability=likely.probability,
+            key=pools.key,
+            score=scores,
+            familiarity=scores.with_values(pools.traits.values[:, :OF_MODEL].max(axis=1)),
+        )
 
 
 def cut(candidates: Candidates, settings: RankSettings) -> Candidates:
+    """The candidates that the user asked to keep, without what only the last pass needed."""
     within = candidates.ranks <= (settings.top or len(candidates))
-    return replace(candidates, clues=None).take(within & (candidates.confidence >= settings.min_confidence))
+    return replace(candidates, pending=NamedColumns()).take(within & (candidates.confidence >= settings.min_confidence))

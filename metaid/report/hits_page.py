@@ -10,7 +10,8 @@ from importlib.resources import files
 from typing import Any
 
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, MASSES
-from metaid.evaluation.metrics import SURE
+from metaid.rank.evidence.kinds import FURTHER_COLUMNS
+from metaid.rank.settings import SURE
 from metaid.report.page import render
 from metaid.spectra.features import OK
 
@@ -21,22 +22,9 @@ _SCRIPTS = ("dom.js", "molecule.js", "spectrum.js", "feature.js", "table.js", "a
 _EVIDENCE = {
     "Parts of the score": {
         "spectrum_score": "From the spectrum",
-        "prior_score": "From the prior, which favours familiar structures",
-        "context_score": "From suspects, counts and being in your library",
-        "library_score": "From your library's spectra",
-        "rt_score": "From the retention time",
-        "ccs_score": "From the cross section",
-        "ion_score": "From other ions of the compound",
-        "network_score": "From features with similar spectra",
+        **{column.name: column.label for column in FURTHER_COLUMNS if column.is_term},
     },
-    "Further evidence": {
-        "spectrum_rank": "Rank without further evidence",
-        "suspect": "A suspect",
-        "library_cosine": "Cosine to your library's spectrum",
-        "library_peaks": "Peaks paired in that",
-        "predicted_rt_s": "Expected retention time, s",
-        "predicted_ccs": "Expected cross section, Å²",
-    },
+    "Further evidence": {column.name: column.label for column in FURTHER_COLUMNS if not column.is_term},
     "Formula": {
         "formula_score": "Log probability of formula and adduct",
         "known_formula": "Bonus for a known formula",
@@ -70,11 +58,11 @@ _EVIDENCE = {
         "familiarity": "Likeness to any training structure",
     },
 }
-_NO_SCORES = ("spectrum_rank", "predicted_rt_s", "predicted_ccs")  # higher is not better
+_NO_SCORES = {column.name for column in FURTHER_COLUMNS if not column.higher_is_better}
 
 
 def pack(value: Any) -> str:
-    """Base64 holds no character that means anything in HTML, whatever the names inside."""
+    """A value as gzipped JSON in Base64, which holds no character that means anything in HTML."""
     text = json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)
     return b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
@@ -87,7 +75,7 @@ def render_hits(
     parameters: Mapping[str, Any],
     digests: str,
 ) -> str:
-    """`rows` are the table's, `blocks` the packed details, and `reasons` an example for each status."""
+    """The page. `rows` are the table's, `blocks` the packed details, and `reasons` an example for each status."""
     script = "\n".join(files("metaid.report").joinpath("templates", name).read_text("utf-8") for name in _SCRIPTS)
     script = f'"use strict";\n{script}'
     settings = {"blockSize": BLOCK_FEATURES, "sure": SURE, "electron": ELECTRON_MASS, "evidence": _label(evidence)}

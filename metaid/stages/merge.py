@@ -11,7 +11,7 @@ from metaid.core.shard import WHOLE
 from metaid.stages.fingerprint import join_fingerprints
 from metaid.stages.identify import STAGE_FILES, check_results, write_results
 from metaid.stages.index import join_databases
-from metaid.stages.rank_finish import finish_ranks
+from metaid.stages.rank import finish_ranks
 from metaid.stages.train import join_model
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.kernels import join_reference_kernels

@@ -2,91 +2,59 @@
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from metaid import data
-from metaid.core.columns import Array, blocks
-from metaid.core.errors import InputError
 from metaid.core.parallel import count_jobs, map_processes, progress
 from metaid.core.shard import WHOLE, Shard
 from metaid.fingerprints.structures import parent_mass
-from metaid.formats.tables.feature_table import FeatureTable
-from metaid.inputs.counts import CountColumn
-from metaid.inputs.evidence import (
-    Keys,
-    ensure_library,
-    find_counts,
-    gather_standards,
-    has_cross_sections,
-    join_tables,
-    read_library,
-    read_tables,
-)
-from metaid.rank.candidates import FURTHER, Candidates, LikelyBits, Pools
+from metaid.inputs.candidate_lists import check_lists
+from metaid.inputs.counts import CountColumn, find_counts
+from metaid.inputs.library import gather_standards, read_library
+from metaid.inputs.run_tables import join_tables, list_tabled, read_tables
+from metaid.rank.candidates import Candidates, Pools
+from metaid.rank.evidence.base import PropertyModels
 from metaid.rank.evidence.library import Matcher, Matches
-from metaid.rank.first_pass import Context, FirstPass
-from metaid.rank.further import Standards
+from metaid.rank.evidence.run import RunInputs, Standards
+from metaid.rank.first_pass import Context, FirstPass, FirstPassSettings
+from metaid.rank.last_pass import LastPass
 from metaid.rank.ranker import Ranker
+from metaid.rank.run_prior import RunPrior
 from metaid.rank.scores.admission import parent_formulas
-from metaid.rank.scores.spectrum import SPECTRUM_EVIDENCE, Queries
 from metaid.rank.settings import Evidence, RankSettings
-from metaid.spectra.features import OK
+from metaid.rank.tasks import Task, group_by_mass, join_tasks
+from metaid.related.run import FeatureTableValues
 from metaid.stages.index import ensure_database
-from metaid.stages.rank_finish import finish_ranks
-from metaid.store import hdf5
+from metaid.stages.library import ensure_library
+from metaid.store import hdf5, ranks
 from metaid.store.database import find_skeletons, look_up
 from metaid.store.model import read_properties, read_ranker, read_spectrum_scorer
-from metaid.store.outputs import is_current
-from metaid.store.provenance import find_model
-from metaid.store.queries import append_rows, read_block, write_in_pieces
-from metaid.store.recipe import Recipe, Source, read_recipe
-from metaid.store.shards import settle_shard, share_of
-from metaid.store.stage import open_stage
-from metaid.svm.predictor import Predictions
+from metaid.store.provenance import find_model, find_source
+from metaid.store.queries import copy_shared, settle_shard, share_of, write_in_pieces
+from metaid.store.stage import Recipe, Source, is_current, open_stage
 
 log = logging.getLogger(__name__)
 
-# Features are sorted by mass into tasks, so that those of a task share candidates and database pages.
-_TASK_FEATURES = 32
 _WARM_UP_FEATURES = 2
 
 
 @dataclass(frozen=True)
 class _Search:
+    """All that a worker needs beside its task."""
+
     model: Source
+    score: str
     databases: Sequence[Path]
-    listed: bool
-    settings: RankSettings
     suspects: Sequence[Path]
     counts: CountColumn | None
-
-
-@dataclass(frozen=True)
-class _Further:
-    """What the main process needs for further evidence."""
-
-    evidence: Evidence
-    matcher: Matcher | None
-    standards: Standards
-    tables: Sequence[FeatureTable]
-
-
-@dataclass(frozen=True)
-class _Task:
-    queries: Queries
-    matches: Matches
-    is_timed: Array
-    has_ccs: Array
-    feature_rows: Array  # in the block
-    hypothesis_rows: Array
+    settings: FirstPassSettings
 
 
 def rank_candidates(
@@ -110,7 +78,7 @@ def rank_candidates(
     settings, evidence = RankSettings(top, score, min_confidence), evidence or Evidence()
     evidence.check(score)
     if score != "fused":
-        evidence = Evidence(retention=False, ccs=False, related=False)
+        evidence = Evidence.from_parameters({})
     source = find_model(predictions, "predictions", model)
     names = [candidates] if candidates else databases or [data.DEFAULT]
     searched = {name: ensure_database(name, jobs) for name in names}
@@ -130,112 +98,89 @@ def rank_candidates(
     labels = ["the bundled database" if str(name) == data.DEFAULT else Path(name).name for name in searched]
     parameters = asdict(settings) | {name: value for name, value in asdict(evidence).items() if name not in files}
     recipe = Recipe("ranks", parameters | {"searched": labels}, sources, settle_shard(predictions, shard))
-    indexes = list(dict.fromkeys(searched.values()))
     if is_current(output, recipe, force):
         return
+
+    indexes = list(dict.fromkeys(searched.values()))
     if candidates:
-        _check_lists(predictions, indexes[0], candidates)
+        check_lists(predictions, indexes[0], candidates)
     counts = find_counts(evidence.prior, indexes) if evidence.prior else None
-    search = _Search(source, indexes, bool(candidates), settings, list(suspects.values()), counts)
-    further = _prepare(predictions, evidence, [parsed for parsed, _ in libraries.values()], search, jobs)
-    write = partial(_write, predictions, search, further, jobs)
-    write_in_pieces(output, recipe, share_of(predictions, shard), write, force, finish_ranks)
+    tables = read_tables(evidence.features)
+    table = join_tables(tables, [predictions], predictions) if recipe.shard == WHOLE else None
+    library = read_library([parsed for parsed, _ in libraries.values()]) if libraries else None
+    retention = _load(source, score).models.retention  # loaded before workers start, so that they inherit the model
+    standards = gather_standards(evidence.standards, library if evidence.same_method else None, retention, jobs)
+    first_settings = FirstPassSettings(top, bool(candidates), evidence, list_tabled(tables))
+    search = _Search(source, score, indexes, list(suspects.values()), counts, first_settings)
+    write = partial(_write, predictions, search, None if library is None else Matcher(library), standards, jobs)
+    write_in_pieces(output, recipe, share_of(predictions, shard), write, force, partial(finish_ranks, table=table))
     log.info("Ranked the candidates of %s.", " and ".join(labels))
 
 
-def _prepare(predictions: Path, evidence: Evidence, parsed: list[Path], search: _Search, jobs: int | None) -> _Further:
-    first_pass = _load(search.model, search.settings.score)[0]  # before workers start, so that they inherit it
-    library, tables = read_library(parsed) if parsed else None, read_tables(evidence.features)
-    if tables and read_recipe(predictions).shard == WHOLE:  # so that a table of another run shows before the work
-        with open_stage(predictions) as file:
-            keys = Keys(*(hdf5.read_column(file["features"], field.name) for field in fields(Keys)))
-        join_tables(tables, keys, predictions, quiet=True)
-    standards = gather_standards(
-        evidence.standards, library if evidence.same_method else None, first_pass.retention, jobs
-    )
-    return _Further(evidence, None if library is None else Matcher(library), standards, tables)
+@threadpool_limits.wrap(limits=1)  # BLAS's sums then keep their order, whatever the number of cores
+def finish_ranks(parts: Sequence[Path], target: h5py.File, table: FeatureTableValues | None = None) -> None:
+    """The last pass, on pieces or shards. A shard stays uncut, and without run-wide evidence, until it is merged.
+
+    Feature tables that are not given joined must still be where the shards found them, or beside the shards.
+    """
+    is_whole, parameters = tuple(target.attrs["shard"]) == WHOLE, json.loads(target.attrs["parameters"])
+    settings = RankSettings(**{field.name: parameters[field.name] for field in fields(RankSettings)})
+    evidence = Evidence.from_parameters(parameters)
+    with open_stage(parts[0]) as file:
+        copy_shared(file, target)
+        ranker, standards = hdf5.read(file, "ranker", Ranker), hdf5.read(file, "standards", Standards)
+        bits, ccs_error = hdf5.count_rows(file, "vocabulary"), float(file.attrs["ccs_error"])
+    prior = ranker.scorer.prior
+    last_pass = LastPass(ranker, RunPrior.usual(prior), bits, evidence)
+    if is_whole:
+        sources = [Source(**source) for source in json.loads(target.attrs["sources"])]
+        paths = [find_source(parts[0], source) for source in sources if source.role == "features" and table is None]
+        table = table or join_tables(read_tables(paths), parts, Path(sources[0].path))
+        batches = (batch.with_table(table) for batch in ranks.read_batches(parts))
+        last_pass = LastPass(ranker, RunPrior.fit(prior, ranks.sample_pools(parts)), bits, evidence)
+        last_pass = last_pass.fit_to_run(batches, RunInputs(table, standards, evidence.rt_tolerance_s, ccs_error))
+    for batch in ranks.read_batches(parts):
+        batch = batch.with_table(table)
+        ranks.append_batch(target, batch, last_pass.conclude(batch), settings if is_whole else None)
+    ranks.write_run_wide(target, last_pass)
 
 
 def _write(
-    predictions: Path, search: _Search, further: _Further, jobs: int | None, rows: slice, target: h5py.File
+    predictions: Path,
+    search: _Search,
+    matcher: Matcher | None,
+    standards: Standards,
+    jobs: int | None,
+    rows: slice,
+    target: h5py.File,
 ) -> None:
-    with open_stage(predictions) as file, open_stage(Path(search.model.path)) as model:
-        block = read_block(file, rows)
-        predicted = hdf5.read(file, "predictions", Predictions, block.hypothesis_rows)
-        for name in ("vocabulary", "classes"):
-            file.copy(name, target)
-        model.copy("training/inchikey", target.create_group("training"))
-    first_pass, ranker = _load(search.model, search.settings.score)
-    matches = further.matcher.match(block.features) if further.matcher else Matches.empty(0)
-    append_rows(target, block.tables() | {"matches": matches.best(len(block.features))})
-    target.attrs.update(evidence=json.dumps(SPECTRUM_EVIDENCE), further=json.dumps(FURTHER))
-    target.attrs["ccs_error"] = first_pass.cross_sections.error
-    for name, part in {
-        "ranker": ranker,
-        "standards": further.standards,
-        "likely": LikelyBits(*predicted.likely()),
-    }.items():
-        hdf5.write(target, name, part)
-    by_mass = np.argsort(-block.features.precursor_mz, kind="stable")  # the quick tasks last
-    size = min(_TASK_FEATURES, 1 + len(by_mass) // 32) if search.listed else _TASK_FEATURES  # lists are long
-    groups = [np.sort(by_mass[some]) for some in blocks(len(by_mass), size) or [slice(0, 0)]]
-    is_timed = (np.isfinite(block.features.rt_s) | bool(further.tables)) & further.evidence.retention
-    has_ccs = (np.isfinite(block.features.ccs) | any(map(has_cross_sections, further.tables))) & further.evidence.ccs
-
-    def make_task(rows: Array) -> _Task:
-        (hypotheses, own), (own_matches, _) = (_of_features(table, rows) for table in (block.hypotheses, matches))
-        queries = Queries(block.features.take(rows), block.tolerance_ppm[rows], hypotheses, predicted.take(own))
-        return _Task(queries, own_matches, is_timed[rows], has_ccs[rows], rows, own)
-
+    """The first pass on some of the features."""
+    queries = ranks.start_piece(predictions, Path(search.model.path), rows, target)
+    first_pass = _load(search.model, search.score)
+    matches = matcher.match(queries.features) if matcher else Matches.empty(0)
+    groups = group_by_mass(queries.features, search.settings.own_lists)
     if len(groups) > 2 * count_jobs(jobs) > 2:  # so that workers inherit the compiled code, and need not each load it
-        _run(search, make_task(groups[len(groups) // 2][:_WARM_UP_FEATURES]))
-    results = map_processes(partial(_run, search), map(make_task, groups), jobs)
-    ranked, pools = zip(*progress(results, "Ranking", len(groups)), strict=True)
-    candidates = Candidates.concatenate(ranked)
-    del ranked
-    hdf5.write(target, "candidates", candidates.take(np.argsort(candidates.feature, kind="stable")))
-    hdf5.write(target, "pools", Pools.concatenate(pools).take(np.argsort(np.concatenate(groups))))
-
-
-def _of_features(table: Any, features: Array) -> tuple[Any, Array]:
-    """The rows of a table that belong to some features, pointing into those; and the rows' numbers."""
-    own = np.flatnonzero(np.isin(table.feature, features))
-    return replace(table.take(own), feature=features.searchsorted(table.feature[own])), own
+        _run(search, Task.of(queries, matches, groups[len(groups) // 2][:_WARM_UP_FEATURES]))
+    results = map_processes(partial(_run, search), (Task.of(queries, matches, group) for group in groups), jobs)
+    candidates, pools = join_tasks(groups, list(progress(results, "Ranking", len(groups))))
+    parts = {"candidates": candidates, "pools": pools, "matches": matches.best(len(queries.features))}
+    for name, part in (parts | {"ranker": first_pass.ranker, "standards": standards}).items():
+        hdf5.write(target, name, part)
+    target.attrs["ccs_error"] = first_pass.models.cross_sections.error
 
 
 @lru_cache(maxsize=1)
-def _load(model: Source, score: str) -> tuple[FirstPass, Ranker]:
-    path, ranker = Path(model.path), read_ranker(Path(model.path), score)
-    return FirstPass(read_spectrum_scorer(path), ranker.scorer, *read_properties(path)), ranker
+def _load(model: Source, score: str) -> FirstPass:
+    path = Path(model.path)
+    return FirstPass(read_spectrum_scorer(path), read_ranker(path, score), PropertyModels(*read_properties(path)))
 
 
-def _run(search: _Search, task: _Task) -> tuple[Candidates, Pools]:
+def _run(search: _Search, task: Task) -> tuple[Candidates, Pools]:
+    """Look up one task's candidates, and score them."""
     masses = parent_mass(parent_formulas(task.queries.hypotheses))
     structures = look_up(search.databases, masses)
     suspect = np.isin(structures.skeletons, find_skeletons(search.suspects, np.unique(masses)))
     count = search.counts.trait(structures.extra) if search.counts else np.zeros(len(structures))
-    context = Context(suspect, count, task.matches, task.is_timed, task.has_ccs)
-    first_pass = _load(search.model, search.settings.score)[0]
-    found, pools = first_pass.score(task.queries, structures, context, search.settings.top, search.listed)
-    feature, hypothesis = task.feature_rows[found.feature], task.hypothesis_rows[found.hypothesis]
-    return replace(found, feature=feature, hypothesis=hypothesis), pools
-
-
-def _check_lists(predictions: Path, database: Path, table: Path) -> None:
-    """A list must name one feature, and a feature without a list is worth a word."""
-    with open_stage(predictions) as file:
-        sources, ids, statuses = (hdf5.read_column(file["features"], n) for n in ("source", "feature_id", "status"))
-    with open_stage(database) as index:
-        cells = set(hdf5.read_column(index, "structures/lists")) - {""}
-    keys = {(source, feature_id) for cell in cells for source, feature_id in json.loads(cell)}
-    if not keys:
-        raise InputError(f"{table} has no feature_id column. Add one, or search it whole with --db.")
-    if shared := [name for name, count in Counter(ids).items() if count > 1 and ("", name) in keys]:
-        raise InputError(f"{table}: feature {shared[0]} is in more than one input file. Add a source column.")
-    has_list = np.array(
-        [("", name) in keys or (source, name) in keys for source, name in zip(sources, ids, strict=True)], bool
-    )
-    if not has_list.any() and read_recipe(predictions).shard == WHOLE:
-        raise InputError(f"{table} names none of the features. Its feature_id must be theirs, such as {ids[0]!r}.")
-    if len(lacking := ids[~has_list & (statuses == OK)]):
-        log.warning("%s has no list for %d features, such as %s.", table, len(lacking), lacking[0])
+    context = Context(suspect, count, task.matches)
+    candidates, pools = _load(search.model, search.score).score(task.queries, structures, context, search.settings)
+    return task.among_all(candidates), pools

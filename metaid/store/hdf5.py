@@ -16,8 +16,9 @@ import h5py
 import numpy as np
 
 from metaid.core.columns import Array, Ragged, blocks, offsets_of, texts
+from metaid.core.named_columns import NamedColumns
 from metaid.store.disk import raise_if_failed
-from metaid.store.migrations import ADDED_FIELDS
+from metaid.store.migrations import ADDED_FIELDS, FORMER_NAMES
 
 _CHUNK_BYTES = 1 << 17
 _ALL = slice(None)
@@ -34,6 +35,9 @@ def write(group: h5py.Group, name: str, value: Any, level: int = 1) -> None:
         group[name].attrs["text"] = True
     elif isinstance(value, np.ndarray):
         _append_array(group, name, value, level)
+    elif isinstance(value, NamedColumns):
+        for column, array in value.items():
+            write(group.require_group(name), column, array, level)
     elif is_dataclass(value):
         inner = group.require_group(name)
         for field in fields(value):
@@ -48,12 +52,15 @@ def read[Record](group: h5py.Group, name: str, kind: type[Record], rows: slice =
     values = dict(ADDED_FIELDS.get(name, {}))
     for field, hint in _hints(cast(Hashable, kind)).items():
         options = (hint, *get_args(hint))
+        stored = field if field in inner else FORMER_NAMES.get((name, field), field)
         if field in inner.attrs:
             value = json.loads(inner.attrs[field])
             values[field] = tuple(value) if get_origin(hint) is tuple else value
-        elif field in inner:
+        elif stored in inner and hint is NamedColumns:
+            values[field] = NamedColumns({column: read_column(inner[stored], column, rows) for column in inner[stored]})
+        elif stored in inner:
             nested = [o for o in options if isinstance(o, type) and is_dataclass(o) and o is not Ragged]
-            values[field] = read(inner, field, nested[0], rows) if nested else read_column(inner, field, rows)
+            values[field] = read(inner, stored, nested[0], rows) if nested else read_column(inner, stored, rows)
         elif type(None) in options:
             values[field] = None
     return kind(**values)

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# The name that a field of a stored group had in format 1.
+FORMER_NAMES = {("candidates", "pending"): "clues"}
+
 # The fields that each stored group has gained, with the values that the earlier release had in its code.
 ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "tree_model": {

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
@@ -49,7 +49,7 @@ class FirstPass:
     def of(cls, spectra, truth, model, folder, trust_input=True, evidence=None, **where):
         parse_spectra([spectra], folder / "spectra.h5")
         compute_trees(folder / "spectra.h5", folder / "trees.h5", model=model, trust_input=trust_input)
-        predict_from_trees(folder / "trees.h5", folder / "predictions.h5")
+        predict_from_trees(folder / "trees.h5", folder / "predictions.h5", model=model, jobs=None, force=False)
         shards = [folder / f"first.{number}.h5" for number in (1, 2)]
         for number, shard in enumerate(shards, 1):
             rank_candidates(folder / "predictions.h5", shard, evidence=evidence, shard=(number, 2), **where)
@@ -84,9 +84,9 @@ class FirstPass:
         if removed is not None:
             kept = ~(is_truth & removed[rows][pools.key.owners])
             first, before = pools.key.offsets[candidates.feature], offsets_of(kept)
-            members = first + candidates.clues.member
-            clues = replace(candidates.clues, member=before[members] - before[first])
-            candidates = replace(candidates, clues=clues).take(kept[members])
+            members = first + candidates.member
+            candidates.pending["member"] = before[members] - before[first]
+            candidates = candidates.take(kept[members])
             pools = Pools(**{name: column.where(kept) for name, column in pools.columns().items()})
             del file["candidates"]
             hdf5.write(file, "candidates", candidates, level=0)

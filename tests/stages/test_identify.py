@@ -63,7 +63,7 @@ def test_ranks_follow_scores_and_confidences_add_up_to_at_most_one(rank):
 
 def test_stage_by_stage_on_two_cores_gives_what_identify_gives(metaid, identified, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("metaid.stages.rank._TASK_FEATURES", 3)
+    monkeypatch.setattr("metaid.rank.tasks.TASK_FEATURES", 3)
     monkeypatch.setattr("metaid.stages.kernel.QUERY_ROWS", 7)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a connection was opened"))
     metaid("parse", samples / "queries.mgf", "-o", "spectra.h5")

@@ -1,1 +1,4 @@
-"""Evidence from the run and from the user: one module for each kind, listed in `rank.settings`."""
+"""Evidence from the run and from the user: one module for each kind.
+
+`base` says what a kind provides, `rank.settings.Evidence` lists the kinds, and `kinds` loads them.
+"""

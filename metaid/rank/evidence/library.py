@@ -1,10 +1,25 @@
-"""Direct matches of features with a user's own reference spectra."""
+"""The user's library: direct matches of features with their own reference spectra."""
 
 from dataclasses import dataclass, replace
+from typing import override
 
 import numpy as np
 
-from metaid.core.columns import Array, Table, best_of_each, pairs_within, texts
+from metaid.core.columns import (
+    Array,
+    BoolArray,
+    BytesArray,
+    FloatArray,
+    IntArray,
+    Table,
+    TextArray,
+    best_of_each,
+    pairs_within,
+    texts,
+)
+from metaid.rank.candidates import Candidates, Pools
+from metaid.rank.evidence.base import Column, Contenders, EvidenceKind
+from metaid.rank.run_prior import RunPrior
 from metaid.spectra.cosine import Fragments, cosines
 from metaid.spectra.features import Features
 
@@ -19,15 +34,15 @@ _OWN_LIBRARY = 1.5  # a user's library is measured more like the run than other 
 
 @dataclass(frozen=True)
 class Matches(Table):
-    """Sorted by feature: its best record of each library compound with its precursor, however poor."""
+    """For each feature in turn, its best record of each library compound that has its precursor, however poor."""
 
-    feature: Array  # int64
-    inchikey: Array  # text; empty if the record gives no structure
-    name: Array  # text
-    id: Array  # text
-    cosine: Array  # float32
-    peaks: Array  # int64
-    rt_s: Array  # of all that compound's records with this precursor, the time nearest to the feature's
+    feature: IntArray
+    inchikey: TextArray  # empty if the record gives no structure
+    name: TextArray
+    id: TextArray
+    cosine: FloatArray
+    peaks: IntArray  # that are paired
+    rt_s: FloatArray  # of all that compound's records with this precursor, the time nearest to the feature's
 
     @classmethod
     def empty(cls, count: int) -> Matches:
@@ -35,9 +50,17 @@ class Matches(Table):
         return cls(none, blank, blank, blank, unknown.astype(np.float32), none, unknown)
 
     @property
-    def log_ratios(self) -> Array:
+    def log_ratios(self) -> FloatArray:
+        """How much likelier each cosine is for the same compound than for an isomer, as a logarithm."""
         ratios = np.interp(self.cosine, _COSINES, _LOG_RATIOS)
         return _OWN_LIBRARY * np.where(ratios > 0, ratios * np.interp(self.peaks, _PEAKS, _FACTORS), ratios)
+
+    def rows_of(self, features: IntArray, skeletons: BytesArray) -> IntArray:
+        """The row for each pair of a feature and a structure, or -1."""
+        if not len(self):
+            return np.full(len(features), -1)
+        rows = {key: row for row, key in enumerate(zip(self.feature, self.inchikey.astype("S14"), strict=True))}
+        return np.array([rows.get(key, -1) for key in zip(features, skeletons, strict=True)], np.int64)
 
     def best(self, count: int) -> Matches:
         """A row for each of `count` features: its best that `is_match`, or an empty one."""
@@ -48,12 +71,12 @@ class Matches(Table):
         return replace(Matches.concatenate([found, Matches.empty(1)]).take(rows), feature=np.arange(count))
 
 
-def is_match(cosine: Array, peaks: Array) -> Array:
+def is_match(cosine: FloatArray, peaks: IntArray | FloatArray) -> BoolArray:
     return (cosine >= LEAST_COSINE) & (peaks >= LEAST_PEAKS)
 
 
 class Matcher:
-    """`records` are a library's usable ones."""
+    """Compares features with the usable records of a library."""
 
     def __init__(self, records: Features) -> None:
         self._records = records = records.take(np.argsort(records.precursor_mz, kind="stable"))
@@ -81,3 +104,30 @@ class Matcher:
         return Matches(
             rows[best], inchikey, name, record, cosine[best].astype(np.float32), peaks[best], records.rt_s[nearest]
         )
+
+
+class LibraryEvidence(EvidenceKind):
+    """The first pass puts each match's log ratio in the pools, so that it acts on all candidates."""
+
+    columns = (
+        Column("library_score", "From your library's spectra", is_term=True),
+        Column("library_cosine", "Cosine to your library's spectrum"),
+        Column("library_peaks", "Peaks paired in that", is_whole=True),
+    )
+
+    @override
+    @classmethod
+    def prepare(cls, contenders: Contenders) -> dict[str, Array]:
+        matches = contenders.matches
+        columns = {"cosine": matches.cosine, "peaks": matches.peaks.astype(np.float32), "library_rt_s": matches.rt_s}
+        return {name: np.append(column, np.float32(np.nan))[contenders.match] for name, column in columns.items()}
+
+    @override
+    @classmethod
+    def annotate(cls, candidates: Candidates, pools: Pools, prior: RunPrior) -> dict[str, FloatArray]:
+        cosine = candidates.pending["cosine"]
+        return {
+            "library_score": np.where(np.isnan(cosine), np.nan, pools.direct.values[pools.rows_of(candidates)]),
+            "library_cosine": cosine,
+            "library_peaks": candidates.pending["peaks"],
+        }

@@ -1,13 +1,15 @@
-"""Everything that is known for and against each candidate of a feature."""
+"""All that a feature's own spectrum says for and against each of its candidates."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from metaid.chem.adduct import parse_adduct
-from metaid.core.columns import Array, Table
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Table, TextArray, texts
 from metaid.fingerprints.structures import Structures
+from metaid.fingerprints.substructures import SKETCH_WORDS
 from metaid.fingerprints.vocabulary import Vocabulary
 from metaid.fragmenter.peaks import Spectra
 from metaid.fragmenter.score import SCORE_NAMES, FragmentScorer
@@ -30,24 +32,34 @@ class Queries:
     """Features with their hypotheses, and a prediction for each of those."""
 
     features: Features
-    tolerance_ppm: Array
+    tolerance_ppm: FloatArray
     hypotheses: Hypotheses
     predictions: Predictions
 
 
 @dataclass(frozen=True)
 class ScoredPairs(Table):
-    """One feature's candidates."""
+    """Pairs of a hypothesis and a structure that fits it, with the evidence for each."""
 
-    hypothesis: Array  # rows of the queries' hypotheses
-    structure: Array  # rows of the structures
-    adduct: Array
-    evidence: Array  # float32 (candidates, SPECTRUM_EVIDENCE)
+    hypothesis: IntArray  # rows of the queries' hypotheses
+    structure: IntArray  # rows of the structures
+    adduct: TextArray
+    evidence: FloatArray  # (pairs, SPECTRUM_EVIDENCE)
+    sketch: IntArray  # the structure's folded fingerprint
+
+    @classmethod
+    def unscored(cls, hypothesis: IntArray, structure: IntArray, adduct: TextArray) -> Self:
+        evidence = np.zeros((len(adduct), len(SPECTRUM_EVIDENCE)), np.float32)
+        return cls(hypothesis, structure, adduct, evidence, np.zeros((len(adduct), SKETCH_WORDS), np.uint64))
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.unscored(np.zeros(0, np.int64), np.zeros(0, np.int64), texts([]))
 
 
 @dataclass(frozen=True)
 class SpectrumScorer:
-    """The parts of a model that give evidence."""
+    """The parts of a model that compare a structure with a spectrum."""
 
     vocabulary: Vocabulary
     statistics: BitStatistics
@@ -56,22 +68,24 @@ class SpectrumScorer:
     fragments: FragmentScorer
 
     def weigh(
-        self, queries: Queries, structures: Structures, allowed: Callable[[int, Array], Array] | None = None
+        self, queries: Queries, structures: Structures, allowed: Callable[[int, IntArray], BoolArray] | None = None
     ) -> Iterator[ScoredPairs]:
-        """For each feature in turn. `allowed(feature, rows)` masks the structures that it may be ranked against."""
-        hypothesis, structure, adduct = admit(queries.hypotheses, structures)
-        pairs = ScoredPairs(hypothesis, structure, adduct, np.zeros((len(adduct), len(SPECTRUM_EVIDENCE)), np.float32))
-        ends = np.searchsorted(queries.hypotheses.feature[hypothesis], np.arange(len(queries.features) + 1))
+        """The scored pairs of each feature in turn. `allowed(feature, rows)` masks the structures that it may have."""
+        pairs = ScoredPairs.unscored(*admit(queries.hypotheses, structures))
+        ends = np.searchsorted(queries.hypotheses.feature[pairs.hypothesis], np.arange(len(queries.features) + 1))
         for feature in range(len(queries.features)):
             own = pairs.take(slice(ends[feature], ends[feature + 1]))
             own = own.take(allowed(feature, own.structure)) if allowed else own
             if len(own):
-                own.evidence[:] = self._evidence(queries, feature, own, structures.take(own.structure).described())
+                candidates = structures.take(own.structure).described()
+                own.sketch[:] = candidates.fingerprints.sketches()
+                own.evidence[:] = self._evidence(queries, feature, own, candidates)
             yield own
 
-    def _evidence(self, queries: Queries, feature: int, pairs: ScoredPairs, candidates: Structures) -> Array:
-        bits, sketches = self.vocabulary.bits_of(candidates.fingerprints), candidates.fingerprints.sketches()
+    def _evidence(self, queries: Queries, feature: int, pairs: ScoredPairs, candidates: Structures) -> FloatArray:
+        bits, sketches = self.vocabulary.bits_of(candidates.fingerprints), pairs.sketch
         frequency = self.statistics.frequency.astype(np.float64)
+        # The Platt score that the bits' frequencies in the library would give, with no spectrum.
         blind = np.bincount(bits.owners, np.log(frequency / (1 - frequency))[bits.values], len(bits))
         blind += np.log1p(-frequency).sum()
         parts, predictions = [], queries.predictions
@@ -94,7 +108,7 @@ class SpectrumScorer:
         return np.column_stack([np.concatenate(parts), fragments, self.library.familiarity(sketches)])
 
 
-def spectra_of(features: Features, tolerance_ppm: Array, rows: Array, adducts: Array) -> Spectra:
+def spectra_of(features: Features, tolerance_ppm: FloatArray, rows: IntArray, adducts: TextArray) -> Spectra:
     """Some features as the fragment model reads them."""
     peaks = features.mz.take(rows), features.intensity.take(rows)
     return Spectra(features.precursor_mz[rows], adducts, tolerance_ppm[rows], *peaks)
