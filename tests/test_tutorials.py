@@ -223,7 +223,6 @@ class TestTutorial:
         assert candidates != read_rows(folder / "by_stages.tsv")
         assert count_right([row for row in candidates if row["rank"] == "1"]) >= 14
 
-    @pytest.mark.xfail(strict=True, reason="make takes the library.h5 of the section before for up to date")
     def test_make_trains_on_the_library_that_it_is_given(self, table, steps, folder):
         assert len(table(folder / "model.h5", "--table", "structures")) == 55
 
@@ -283,7 +282,6 @@ class TestBiomarkerTutorial:
             ratio = float(found["fold_change"])
             assert round(max(ratio, 1 / ratio)) == int(shown["factor"])
 
-    @pytest.mark.xfail(strict=True, reason="the page's confidences are out of date")
     def test_the_markers_have_the_confidences_in_the_table(self, markers):
         for shown, found in markers:
             assert float(found["confidence"]) == pytest.approx(float(shown["confidence"]), abs=0.05)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 # The only places where these tests reach into the package.
-THRESHOLD = "metaid.model.corpus.MIN_STRUCTURES_FOR_FRAGMENTS"
-LEARNING_RATE = "metaid.fragments.fit._Schedule.rate_at"
+THRESHOLD = "metaid.training.corpus.MIN_STRUCTURES_FOR_FRAGMENTS"
+LEARNING_RATE = "metaid.fragmenter.fit._Schedule.rate_at"
 
 
 def contents(path, group="/"):
