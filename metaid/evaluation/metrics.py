@@ -5,7 +5,6 @@ import numpy as np
 from metaid.core.columns import BoolArray, BytesArray, FloatArray, IntArray
 
 TOPS = (1, 3, 10, 20)  # accuracy is the share of queries whose right answer is among this many best candidates
-SURE = 0.9  # the confidence from which summaries call a hit sure
 _RESAMPLES = 2000
 _CALIBRATION_BINS = 10
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from metaid.core.columns import BoolArray, FloatArray
 from metaid.evaluation.accuracy import RunAccuracy, Truth
-from metaid.evaluation.metrics import SURE, TOPS, area_under_curve, calibration_error, paired_interval
+from metaid.evaluation.metrics import TOPS, area_under_curve, calibration_error, paired_interval
+from metaid.rank.settings import SURE
 
 log = logging.getLogger(__name__)
 

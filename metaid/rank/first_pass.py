@@ -10,7 +10,7 @@ from metaid.core.columns import BoolArray, FloatArray, IntArray, Ragged, best_of
 from metaid.core.named_columns import NamedColumns
 from metaid.fingerprints.structures import Structures
 from metaid.rank.candidates import Candidates, Pools, short_keys
-from metaid.rank.evidence.base import Contenders, PropertyModels
+from metaid.rank.evidence.base import Contenders, PropertyPredictors
 from metaid.rank.evidence.kinds import FURTHER, active_kinds
 from metaid.rank.evidence.library import Matches
 from metaid.rank.ranker import Ranker
@@ -44,7 +44,7 @@ class Context:
 class FirstPass:
     spectrum_scorer: SpectrumScorer
     ranker: Ranker
-    models: PropertyModels
+    models: PropertyPredictors
 
     def score(
         self, queries: Queries, structures: Structures, context: Context, settings: FirstPassSettings

@@ -103,7 +103,7 @@ def _list_states(hypotheses: IonHypotheses, links: Links) -> tuple[_States, IntA
         label=np.r_[hypotheses.adduct, LABELS[suggested.label]],
         prior=np.maximum(np.r_[hypotheses.probability, suggested.probability], _LEAST_PRIOR),
     )
-    child_state = links.reading.copy()
+    child_state = links.child_hypothesis.copy()
     child_state[~links.is_listed] = len(hypotheses) + ion_number
     return states, child_state
 

@@ -75,7 +75,7 @@ class Links(Table):
     label: IntArray  # a row of LABELS
     mz: FloatArray  # computed for the child's ion
     family: IntArray  # one of FAMILIES
-    reading: IntArray  # the row of the child's own hypothesis that is this very ion, or -1
+    child_hypothesis: IntArray  # the row of the child's own hypothesis that is this very ion, or -1
     probability: FloatArray  # that the child is this ion, from its spectrum and mass; its time is not yet considered
 
     @property
@@ -86,7 +86,7 @@ class Links(Table):
     @property
     def is_listed(self) -> BoolArray:
         """Whether the child has the linked ion among its own hypotheses."""
-        return self.reading >= 0
+        return self.child_hypothesis >= 0
 
 
 @dataclass(frozen=True)

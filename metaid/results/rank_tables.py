@@ -8,6 +8,7 @@ import numpy as np
 
 from metaid.core.columns import TextArray, ranks_within, texts
 from metaid.rank.candidates import Candidates
+from metaid.rank.evidence.kinds import FURTHER_COLUMNS
 from metaid.rank.evidence.library import Matches
 from metaid.related.ions import Roles
 from metaid.related.similar import Edges
@@ -27,7 +28,7 @@ from metaid.results.records import formula_texts, name_classes
 from metaid.spectra.features import Features
 from metaid.store import hdf5
 
-_WHOLE = ("spectrum_rank", "suspect", "library_peaks")  # the columns of further evidence that are whole numbers
+_WHOLE = {column.name for column in FURTHER_COLUMNS if column.is_whole}
 
 
 def candidates(file: h5py.File) -> Iterator[Columns]:

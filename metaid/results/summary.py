@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from metaid.evaluation.metrics import SURE
 from metaid.fingerprints.structures import SEPARATOR
+from metaid.rank.settings import SURE
 from metaid.results.tables import best_hits
 from metaid.spectra.features import OK
 from metaid.store import hdf5

@@ -20,7 +20,7 @@ from metaid.inputs.counts import CountColumn, find_counts
 from metaid.inputs.library import gather_standards, read_library
 from metaid.inputs.run_tables import join_tables, list_tabled, read_tables
 from metaid.rank.candidates import Candidates, Pools
-from metaid.rank.evidence.base import PropertyModels
+from metaid.rank.evidence.base import PropertyPredictors
 from metaid.rank.evidence.library import Matcher, Matches
 from metaid.rank.evidence.run import RunInputs, Standards
 from metaid.rank.first_pass import Context, FirstPass, FirstPassSettings
@@ -172,7 +172,7 @@ def _write(
 @lru_cache(maxsize=1)
 def _load(model: Source, score: str) -> FirstPass:
     path = Path(model.path)
-    return FirstPass(read_spectrum_scorer(path), read_ranker(path, score), PropertyModels(*read_properties(path)))
+    return FirstPass(read_spectrum_scorer(path), read_ranker(path, score), PropertyPredictors(*read_properties(path)))
 
 
 def _run(search: _Search, task: Task) -> tuple[Candidates, Pools]:

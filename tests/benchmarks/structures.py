@@ -11,10 +11,10 @@ from pathlib import Path
 import click
 import numpy as np
 
-from metaid.evaluation.metrics import SURE, TOPS, area_under_curve, calibration_error, reliability, top_hits
+from metaid.evaluation.metrics import TOPS, area_under_curve, calibration_error, reliability, top_hits
 from metaid.rank.candidates import Candidates, short_keys
 from metaid.rank.scores.prior import Prior
-from metaid.rank.settings import SCORES
+from metaid.rank.settings import SCORES, SURE
 from metaid.stages.evaluate import evaluate
 from metaid.store import hdf5
 from metaid.store.model import read_ranker

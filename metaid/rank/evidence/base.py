@@ -31,7 +31,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class PropertyModels:
+class PropertyPredictors:
     """The parts of a model that predict what can be measured of a structure beside its spectrum."""
 
     retention: Regressor
@@ -51,7 +51,7 @@ class Contenders:
     structures: Structures  # with their graphs and fingerprints
     matches: Matches  # with the user's library
     tabled: frozenset[str]  # the columns of the features, such as "ccs", that a feature table may yet fill in
-    models: PropertyModels
+    models: PropertyPredictors
 
 
 @dataclass(frozen=True)
