@@ -11,7 +11,8 @@ from metaid.core.errors import InputError
 from metaid.core.shard import WHOLE
 from metaid.spectra.features import OK
 from metaid.store import hdf5
-from metaid.store.stage import open_stage, read_recipe
+from metaid.store.recipe import read_recipe
+from metaid.store.stage import open_stage
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ from metaid.inputs.library import read_library
 from metaid.stages.index import ensure_database
 from metaid.stages.parse import parse_spectra
 from metaid.store.atomic import atomic_path
-from metaid.store.stage import Recipe, Source, is_stage_file
+from metaid.store.recipe import Recipe, Source
+from metaid.store.stage import is_stage_file
 
 log = logging.getLogger(__name__)
 

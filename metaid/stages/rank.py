@@ -36,9 +36,12 @@ from metaid.stages.library import ensure_library
 from metaid.store import hdf5, ranks
 from metaid.store.database import find_skeletons, look_up
 from metaid.store.model import read_properties, read_ranker, read_spectrum_scorer
+from metaid.store.outputs import is_current
 from metaid.store.provenance import find_model, find_source
-from metaid.store.queries import copy_shared, settle_shard, share_of, write_in_pieces
-from metaid.store.stage import Recipe, Source, is_current, open_stage
+from metaid.store.queries import copy_shared, write_in_pieces
+from metaid.store.recipe import Recipe, Source
+from metaid.store.shards import settle_shard, share_of
+from metaid.store.stage import open_stage
 
 log = logging.getLogger(__name__)
 
