@@ -1,16 +1,19 @@
 """The package keeps the layout that docs/contributing.md describes."""
 
 import ast
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
-
-from importlinter.cli import EXIT_STATUS_SUCCESS, lint_imports
 
 ROOT = Path(__file__).parents[1]
 
 
 def test_imports_run_one_way():
-    assert lint_imports(str(ROOT / "pyproject.toml"), no_cache=True) == EXIT_STATUS_SUCCESS
+    # In a process of its own, since import-linter switches off every logger.
+    script = "import sys; from importlinter.cli import lint_imports; sys.exit(lint_imports(no_cache=True))"
+    result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=False)
+    assert result.returncode == 0, result.stdout.decode()
 
 
 def test_no_two_public_classes_share_a_name():
