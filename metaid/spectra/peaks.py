@@ -9,6 +9,9 @@ from metaid.core.jit import jit
 MERGE_PPM = 10.0
 MERGE_FLOOR_DA = 0.003
 MAX_MZ = 1e6
+# The slices of a mobility frame have few ions each, so their m/z scatter over a whole time-of-flight peak. Its width
+# grows with the root of m/z: this is 0.007 at m/z 200 and 0.014 at 800, or three steps of a timsTOF's digitiser.
+_SLICE_SCATTER = 5e-4
 
 _MAX_INTENSITY = 1e30  # leaves room for sums in single precision
 # A valley separates two peaks, in m/z or in time, if it is at most this share of the height of both.
@@ -52,9 +55,22 @@ def merge_peaks(mz: Ragged, intensity: Ragged, counts: IntArray) -> tuple[Ragged
         cell = slice(pooled.offsets[row], pooled.offsets[row + 1])
         order = masses[cell].argsort(kind="stable")
         masses[cell], heights[cell] = masses[cell][order], heights[cell][order]
-        _absorb_neighbours(masses[cell], heights[cell], np.argsort(-heights[cell], kind="stable"))
+        tolerance = np.maximum(MERGE_FLOOR_DA, masses[cell] * MERGE_PPM * 1e-6)
+        _absorb_neighbours(masses[cell], heights[cell], tolerance, np.argsort(-heights[cell], kind="stable"))
     keep = heights > 0
     return pooled.with_values(masses).where(keep), pooled.with_values(heights.astype(np.float32)).where(keep)
+
+
+def sum_slices(peaks: FloatArray) -> FloatArray:
+    """Sum the pooled (n, 2) peaks of a mobility frame to one for each ion. A list with impossible values is left."""
+    if not ((peaks >= 0) & (peaks < _MAX_INTENSITY)).all():
+        return peaks
+    for _ in range(2):  # the tallest point may lie at the edge of its peak, and leave the far side for a second pass
+        peaks = peaks[peaks[:, 1] > 0]
+        mz, intensity = peaks[peaks[:, 0].argsort(kind="stable")].T.copy()
+        _absorb_neighbours(mz, intensity, _SLICE_SCATTER * np.sqrt(mz), np.argsort(-intensity, kind="stable"))
+        peaks = np.column_stack([mz, intensity])
+    return peaks[peaks[:, 1] > 0]
 
 
 @jit
@@ -148,8 +164,8 @@ def _locate_apex(mz: FloatArray, intensity: FloatArray, start: int, stop: int) -
 
 
 @jit
-def _absorb_neighbours(mz: FloatArray, intensity: FloatArray, tallest_first: IntArray) -> None:
-    """Merge peaks in place: from the tallest down, each takes in the unmerged peaks within tolerance.
+def _absorb_neighbours(mz: FloatArray, intensity: FloatArray, tolerance: FloatArray, tallest_first: IntArray) -> None:
+    """Merge peaks in place: from the tallest down, each takes in the unmerged peaks within its tolerance.
 
     The arrays are (n,), and `mz` is ascending. A peak that was taken in is left with no intensity.
     """
@@ -157,13 +173,12 @@ def _absorb_neighbours(mz: FloatArray, intensity: FloatArray, tallest_first: Int
     for top in tallest_first:
         if not is_free[top]:
             continue
-        tolerance = max(MERGE_FLOOR_DA, mz[top] * MERGE_PPM * 1e-6)
         total = intensity[top]
         moment = 0.0
         is_free[top] = False
         for step in (-1, 1):
             i = top + step
-            while 0 <= i < len(mz) and is_free[i] and abs(mz[i] - mz[top]) <= tolerance:
+            while 0 <= i < len(mz) and is_free[i] and abs(mz[i] - mz[top]) <= tolerance[top]:
                 total += intensity[i]
                 moment += intensity[i] * (mz[i] - mz[top])
                 intensity[i] = 0.0

@@ -15,6 +15,7 @@ from metaid.spectra.peaks import tidy_peaks
 MAX_PEAKS = 2_000_000
 _MAX_RUN_MIN = 100.0  # chromatographic runs of small molecules are shorter
 NO_PEAKS = np.zeros((0, 2))
+IMPOSSIBLE_PEAK = "A peak has a negative, infinite or missing m/z or intensity."
 
 
 @dataclass(slots=True)
@@ -59,6 +60,17 @@ class Scan:
         self.reason = f"{self.reason} {sentence}".lstrip()
 
 
+@dataclass(slots=True)
+class RunScan(Scan):
+    """A scan of a raw run, with how it was acquired. That serves to group the scans, and is not stored."""
+
+    window: tuple[float, float] = (0.0, 0.0)  # the centre and width of the isolation window; 0 if unknown
+    mass_range: tuple[float, float] | None = None
+    faims_voltage: str = ""  # as stated
+    mobility: float = math.nan  # inverse reduced mobility or drift time: only ratios matter
+    has_slices: bool = False  # each ion is listed once for each mobility at which it was seen
+
+
 @dataclass(frozen=True)
 class Scans(Table):
     """Scans as columns, with tidy peaks. Survey scans, too, have theirs in `features.mz`."""
@@ -99,7 +111,7 @@ def tabulate(scans: Sequence[Scan], files: Sequence[int]) -> Scans:
     mz, intensity, is_valid = tidy_peaks(written, columns.pop("is_profile"))
     invalid = ~is_valid & (columns["status"] == OK)
     columns["status"][invalid] = "bad_record"
-    columns["reason"][invalid] = "A peak has a negative, infinite or missing m/z or intensity."
+    columns["reason"][invalid] = IMPOSSIBLE_PEAK
 
     file = np.array(files, np.int32)
     group = columns.pop("group")

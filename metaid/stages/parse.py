@@ -19,7 +19,7 @@ from metaid.spectra.features import POLARITY_NAMES, Features
 from metaid.store import hdf5
 from metaid.store.atomic import naming_full_disk
 from metaid.store.outputs import create_stage, is_current
-from metaid.store.recipe import Recipe, Source
+from metaid.store.recipe import Recipe, Source, read_recipe
 from metaid.store.stage import is_stage_file
 
 log = logging.getLogger(__name__)
@@ -89,6 +89,7 @@ def _check_arguments(inputs: Sequence[Path], output: Path, polarity: str | None,
     if hold_out and hold_out.output.resolve() == output.resolve():
         raise InputError(f"{output} is named for both the library and its held-out queries. Give two names.")
     for path in filter(is_stage_file, inputs):
+        read_recipe(path)  # refuses the HDF5 files of other programs as such
         raise InputError(f"{path} is a stage file, not a file of spectra. `metaid info` tells what it holds.")
 
 

@@ -61,25 +61,30 @@ def mgf(peaks=PEAKS, **fields):
     return "\n".join(["BEGIN IONS", *lines, *(f"{mz} {height}" for mz, height in peaks), "END IONS", ""])
 
 
-def _param(name, value="", unit=""):
+def param(name, value="", unit=""):
     return f'<cvParam cvRef="MS" accession="MS:9999999" name="{name}" value="{value}"{unit and f" unitName={unit!r}"}/>'
 
 
-def _array(name, data, codec):
-    packed = base64.b64encode(zlib.compress(np.asarray(data, "<f8").tobytes())).decode()
-    terms = _param("64-bit float") + _param(codec) + _param(name)
+def _array(name, data, codec, pack):
+    packed = base64.b64encode(pack(np.array(data, "<f8"))).decode()
+    terms = param("64-bit float") + "".join(map(param, codec.split(" + "))) + param(name)
     return f"<binaryDataArray>{terms}<binary>{packed}</binary></binaryDataArray>"
 
 
-def mzml_scan(rt_s, peaks, precursor=None, mode="positive", half_width=0.5, codec="zlib compression"):
-    terms = _param("ms level", 2 if precursor else 1) + _param(f"{mode} scan")
-    terms += f"<scanList><scan>{_param('scan start time', rt_s / 60, 'minute')}</scan></scanList>"
+def mzml_scan(
+    rt_s, peaks, precursor=None, mode="positive", half_width=0.5, codec="zlib compression", pack=zlib.compress, event=""
+):
+    """`event` has further terms of the scan. A third column of `peaks` is their inverse mobility."""
+    terms = param("ms level", 2 if precursor else 1) + param(f"{mode} scan")
+    terms += f"<scanList><scan>{param('scan start time', rt_s / 60, 'minute')}{event}</scan></scanList>"
     if precursor:
-        window = _param("isolation window target m/z", precursor)
-        window += "".join(_param(f"isolation window {side} offset", half_width) for side in ("lower", "upper"))
+        window = param("isolation window target m/z", precursor)
+        if half_width:
+            window += "".join(param(f"isolation window {side} offset", half_width) for side in ("lower", "upper"))
         terms += f"<precursorList><precursor><isolationWindow>{window}</isolationWindow></precursor></precursorList>"
-    mz, intensity = np.reshape(peaks, (-1, 2)).T
-    arrays = _array("m/z array", mz, codec) + _array("intensity array", intensity, codec)
+    names = ["m/z array", "intensity array", "mean inverse reduced ion mobility array"]
+    columns = np.transpose(peaks) if len(peaks) else [[], []]
+    arrays = "".join(_array(name, column, codec, pack) for name, column in zip(names, columns, strict=False))
     return f"{terms}<binaryDataArrayList>{arrays}</binaryDataArrayList>"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from metaid.core.errors import InputError
-from metaid.formats.spectra import fields, mzml, record
+from metaid.formats.spectra import binary_arrays, fields, record
 from metaid.formats.structures.records import read_structures
 from tests.formats import support
 from tests.formats.support import CASES, PEAKS, mgf, mzml_scan, parse, save, scans_of, zipped
@@ -126,13 +126,13 @@ def test_xml_opens_no_socket_and_reads_no_entity(tmp_path, monkeypatch):
 def test_xml_that_cannot_be_read_whole_is_refused(tmp_path):
     with pytest.raises(InputError, match="cut short"):
         parse(tmp_path, save(tmp_path / "a", support.mzml([mzml_scan(90, PEAKS, 195)] * 3)[:-200]))
-    codec = "MS-Numpress linear prediction compression"
-    with pytest.raises(InputError, match="Numpress"):
+    codec = "truncation, delta prediction and zlib compression"
+    with pytest.raises(InputError, match="delta prediction"):
         parse(tmp_path, save(tmp_path / "a", support.mzml([mzml_scan(90, PEAKS, 195, codec=codec)])))
 
 
 def test_a_bad_scan_costs_only_itself(tmp_path, monkeypatch):
-    monkeypatch.setattr(mzml, "MAX_PEAKS", 10)
+    monkeypatch.setattr(binary_arrays, "MAX_PEAKS", 10)
     scans = [mzml_scan(1, PEAKS, 195), mzml_scan(2, [(1, 1)] * 11, 196), mzml_scan(3, PEAKS, 600, half_width=550)]
     scans += [mzml_scan(4, PEAKS, 197).replace("<binary>eJ", "<binary>AA"), mzml_scan(5, [], 198)]
     scans += [mzml_scan(6, [(50, math.nan)], 199), mzml_scan(7, [(50, math.nan)])]
@@ -232,7 +232,8 @@ def test_very_long_lines(line, status, tmp_path):
 
 def test_fuzzing(tmp_path):
     rng = random.Random(0)
-    seeds = [(path.read_bytes(), "cand" in path.name) for path in sorted(CASES.glob("*_*"))]
+    seeds = [(path.read_bytes(), "cand" in path.name) for path in sorted(CASES.glob("*_*.*"))]
     seeds += [(text.encode(), False) for text in WRITERS.values()]
+    seeds += [(path.read_bytes(), False) for path in sorted((CASES / "writers").iterdir())]
     for data, is_table in seeds * 4:
         check_mutant(save(tmp_path / "mutant", mutate(data, rng)), is_table)

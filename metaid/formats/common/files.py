@@ -5,7 +5,9 @@ import errno
 import gzip
 import io
 import lzma
+import shutil
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -80,6 +82,16 @@ def open_single(path: Path) -> Iterator[Member]:
         if number:
             raise InputError(f"{path} is an archive of several files. Unpack it, and give the one that you mean.")
         yield member
+
+
+@contextmanager
+def open_seekable(member: Member) -> Iterator[Any]:
+    """A member that is still unread, as a binary file that can seek. It is copied to a temporary file if need be."""
+    with member.path.open("rb") if member.is_plain else tempfile.TemporaryFile() as file:
+        if not member.is_plain:
+            shutil.copyfileobj(member.stream, file)
+            file.seek(0)
+        yield file
 
 
 def _zip_members(path: Path, file: IO[bytes], limit: _ExpansionLimit) -> Iterator[Member]:

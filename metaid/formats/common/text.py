@@ -26,7 +26,7 @@ def read_blocks(member: Member) -> Iterator[str]:
     """Decode a file into blocks of whole lines, each line ending in a line feed."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     rest = ""
-    for text in _decode(member):
+    for text in decode_text(member):
         if "\0" in text:
             raise InputError(f"{member} is not text in UTF-8, UTF-16 or Windows-1252. Export it as text.")
         lines, end, more = newlines.decode(text).rpartition("\n")
@@ -62,7 +62,7 @@ def is_blank(value: str) -> bool:
     return len(value) < 8 and value.lower() in _NO_VALUE
 
 
-def _decode(member: Member) -> Iterator[str]:
+def decode_text(member: Member) -> Iterator[str]:
     """Decode a file piece by piece. The encoding is detected from the first block that is not plain ASCII."""
     decoder = None
     while block := member.stream.read(_BLOCK_BYTES):

@@ -22,8 +22,10 @@ _SYNONYMS = {
     "rt_min": "rt_in_minutes rt(min) average_rt(min) retention_time(min) retention_time_mins rt_min",
     "rt": "retention_time rt",
     "ccs": "ccs average_ccs collision_cross_section ccs_sqa ccs_value",
-    "level": "ms_level spectrum_type ms_type",
-    "spectrum_kind": "spectype",
+    "level": "ms_level spectrum_type",
+    "ms_type": "ms_type",
+    "spectrum_kind": "spectype merge_type",
+    "ionisation": "ionization ionisation ionization_type ion_source ms_ionisation",
     "feature_id": "feature_id",
     "accession": "accession spectrum_id db# alignment_id peak_id nistno",
     "scans": "scans scan_number",
@@ -33,7 +35,7 @@ _SYNONYMS = {
     "formula": "formula molecular_formula",
     "smiles": "smiles",
     "inchi": "inchi iupac",
-    "inchikey": "inchikey inchi_aux",
+    "inchikey": "inchikey inchi_aux inchikey_smiles",
     "instrument_type": "instrument_type",
     "instrument": "instrument source_instrument instrumentation",
     "collision_energy": "collision_energy ce",
@@ -52,6 +54,7 @@ _TIME = re.compile(rf"(?:PT|\[)?({_DECIMAL})(?:\s*-\s*({_DECIMAL}))?", re.IGNORE
 _TIME_UNIT = re.compile(r"(?<![a-z])(s|sec|second|m|min|minute|h)s?\b", re.IGNORECASE)
 _CHARGE = re.compile(r"\[?([-+]?)\s*(\d{0,3})(?:\.0+)?\s*([-+]*)")
 _ADDUCT_SIGN = re.compile(r"[\])]\s*\d?([-+])[-+*.\d]*$")
+_ELECTRON_IONISATION = re.compile(r"(?<![a-z])(?:ei|electron[- ](?:impact|ioni[sz]ation))(?![a-z])", re.IGNORECASE)
 _FORMULA = re.compile(r"\[?([A-Za-z0-9]{1,200})(?:\]\d?)?[-+]*\d?[*.]?")
 
 
@@ -134,6 +137,12 @@ def read_level(text: str) -> int:
     key = normalise_key(text)
     digit = re.fullmatch(r"(?:ms)?([1-9])(?:\.0)?", key)
     return int(digit[1]) if digit else {"ms": 1, "ms/ms": 2, "msms": 2, "msn": 3}.get(key, 0)
+
+
+@lru_cache(maxsize=4096)
+def names_electron_ionisation(text: str) -> bool:
+    """Whether the description of an ion source or an instrument, such as `EI+` or `GC-EI-TOF`, names it."""
+    return _ELECTRON_IONISATION.search(text) is not None
 
 
 @lru_cache(maxsize=4096)

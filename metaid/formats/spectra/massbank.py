@@ -9,7 +9,14 @@ from metaid.spectra.scans import Scan
 
 SIGNATURE = r"^[ \t]*(?:RECORD_TITLE:|(?:CH|AC|PK)\$\w+:)"
 
-_WITH_SUBTAGS = {"AC$MASS_SPECTROMETRY", "AC$CHROMATOGRAPHY", "AC$ION_MOBILITY", "MS$FOCUSED_ION", "CH$LINK"}
+_WITH_SUBTAGS = {
+    "AC$MASS_SPECTROMETRY",
+    "AC$CHROMATOGRAPHY",
+    "AC$ION_MOBILITY",
+    "MS$FOCUSED_ION",
+    "MS$DATA_PROCESSING",
+    "CH$LINK",
+}
 _METHOD_SUBTAGS = {"COLUMN_NAME", "COLUMN_TEMPERATURE", "FLOW_GRADIENT", "FLOW_RATE", "SOLVENT"}
 
 
@@ -48,8 +55,6 @@ def _finish(record: Record, method: list[str], is_closed: bool) -> Scan:
         record.skip("truncated", "The record has no closing //: the file is cut short or damaged.")
     elif record.lacks_peaks():
         record.skip("bad_record", f"It announces {record.fields['n_peaks']} peaks, but has {record.n_peaks}.")
-    if "]" in (adduct := record.fields.get("adduct", "")):
-        record.fields["adduct"] = adduct.rpartition("/")[2]  # the last of a chain of stages
     scan = record.to_scan()
     settle_repository_time(scan, method)
     return scan

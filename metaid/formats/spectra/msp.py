@@ -1,11 +1,14 @@
-"""NIST's MSP format, as NIST, MoNA, MassBank, MS-DIAL, RIKEN, Golm, Progenesis, mzVault and mzmine write it."""
+"""NIST's MSP format, as NIST, MoNA, MassBank, MS-DIAL, RIKEN, Golm, Progenesis, mzVault and mzmine write it.
+
+MS-FINDER's MAT format is MSP with several blocks of peaks in a record, each below its `MSTYPE`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from metaid.formats.spectra.fields import meaning_of
 from metaid.formats.spectra.peak_lines import Line, starts_as_peak
-from metaid.formats.spectra.record import MAX_FIELD_LENGTH, Record, settle_repository_time
+from metaid.formats.spectra.record import MAX_FIELD_LENGTH, MONA_METHOD_ITEMS, Record, settle_repository_time
 from metaid.spectra.features import OK
 from metaid.spectra.scans import Scan
 
@@ -19,6 +22,7 @@ _IN_COMMENTS = {
     "precursor",
     "adduct",
     "mode",
+    "ionisation",
     "rt",
     "ccs",
     "smiles",
@@ -27,13 +31,40 @@ _IN_COMMENTS = {
     "collision_energy",
     "licence",
 }
-_METHOD_ITEMS = {"author", "column", "flow gradient", "flow rate", "solvent a", "solvent b"}
+_BLOCK_FIELDS = {"ms_type", "n_peaks"}
 _PROGENESIS_ID = re.compile(r"(\d{1,3}[.,]\d{1,4})_(\d{1,5}[.,]\d{1,8})(m/z|n)\b")
 _SCAN_POLARITIES = {"positive scan", "negative scan"}
 
 
 def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
-    """Read one scan from each record.
+    """Read one scan from each record, or from each of its blocks. The scans of a record share a group."""
+    blocks: list[Record] = []
+    for record in _split_records(lines):
+        if blocks and not ("ms_type" in record.fields and record.fields.keys() <= _BLOCK_FIELDS):
+            yield from _join_blocks(blocks)
+            blocks = []
+        blocks.append(record)
+    if blocks:
+        yield from _join_blocks(blocks)
+
+
+def _join_blocks(blocks: list[Record]) -> list[Scan]:
+    """The scans of a record, whose first block has the fields that hold for all."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return [_finish(first)]
+    shared = {meaning: value for meaning, value in first.fields.items() if meaning not in _BLOCK_FIELDS}
+    scans = []
+    for block in blocks if first.n_peaks or "n_peaks" in first.fields else blocks[1:]:
+        block.fields |= shared
+        scan = _finish(block)
+        scan.line, scan.group = first.line, str(first.line)
+        scans.append(scan)
+    return scans
+
+
+def _split_records(lines: Iterable[Line]) -> Iterator[Record]:
+    """The records of a file. Each further block of a MAT record comes as a record too.
 
     A record ends at a blank line or, where writers leave that out, when a field comes again after the peaks.
     """
@@ -43,7 +74,7 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
     for number, text in lines:
         if not isinstance(text, str) or starts_as_peak(text):
             if record and after_blank and record.n_peaks and not record.lacks_peaks():
-                yield _finish(record)
+                yield record
                 record = None
             record = record or Record(number)
             record.add_line(number, text, has_columns=False)
@@ -53,7 +84,7 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
             repeats = meaning in seen and meaning != "comment" and ("n_peaks" in seen or (record and record.n_peaks))
             if record and (after_blank or repeats):
                 if record.fields or record.n_peaks:
-                    yield _finish(record)
+                    yield record
                 record = None
                 seen = set()
             record = record or Record(number)
@@ -64,10 +95,13 @@ def read_msp(lines: Iterable[Line]) -> Iterator[Scan]:
     if record and (record.fields or record.n_peaks):
         if record.lacks_peaks() or not (record.n_peaks or "n_peaks" in record.fields):
             record.skip("truncated", "The file ends before all the peaks that the record announces.")
-        yield _finish(record)
+        yield record
 
 
 def _split_field(text: str) -> tuple[str, str]:
+    key, colon, value = text.partition(":")
+    if colon and key != "MS" and "=" not in key:  # nearly every line, so it is spared the regular expression
+        return key, value
     match = _FIELD.match(text)
     key, value = match.groups() if match else ("", "")
     return ("polarity", key) if key.lower() in _SCAN_POLARITIES else (key, value)
@@ -77,6 +111,8 @@ def _set_field(record: Record, meaning: str, value: str) -> None:
     if meaning in ("rt", "ccs", "precursor", "adduct", "mode", "formula", "smiles") and _EMPTY_THEN_KEY.match(value):
         key, value = _split_field(value.strip())
         meaning = meaning_of(key)
+    if meaning == "adduct" and value.strip().lower() in ("positive", "negative"):
+        meaning = "mode"  # MS-FINDER's IONTYPE
     if meaning == "comment":
         record.fields["comment"] = (record.fields.get("comment", "") + value)[:MAX_FIELD_LENGTH]
     else:
@@ -109,7 +145,7 @@ def _finish(record: Record) -> Scan:
     scan = record.to_scan()
     if items:
         scan.contributor = scan.contributor or next((value for key, value in items if key == "submitter"), "")
-        settle_repository_time(scan, [value for key, value in items if key in _METHOD_ITEMS])
+        settle_repository_time(scan, [value for key, value in items if key in MONA_METHOD_ITEMS])
     if record.lacks_peaks() and scan.status == OK:
         scan.remark(f"It announces {record.fields['n_peaks']} peaks, but has {record.n_peaks}.")
     return scan

@@ -19,9 +19,9 @@ from metaid.spectra.scans import MAX_PEAKS, NO_PEAKS, Scan, guess_time_unit_s
 
 MAX_FIELD_LENGTH = 100_000
 MAX_PEAK_LINE_LENGTH = 1_000_000  # some 50,000 peaks in one cell of a table
+MONA_METHOD_ITEMS = {"author", "column", "flow gradient", "flow rate", "solvent a", "solvent b"}
 _MAX_PARTS = 1000
 _UNREAD_PEAK = np.zeros((1, 2))  # keeps the count for a record that is lost anyway
-_ELECTRON_IONISATION = re.compile(r"(?:^|[-\s])EI(?:$|[-\s])")
 _MASSBANK_ACCESSION = re.compile(r"MSBNK-(\w+)-")
 
 
@@ -115,8 +115,8 @@ class Record:
         scan.licence = get("licence", "")
         if scan.feature_id.startswith("MSBNK-") and (accession := _MASSBANK_ACCESSION.match(scan.feature_id)):
             scan.contributor = accession[1]
-        self._read_ion(scan)
         self._read_level(scan)
+        self._read_ion(scan)
         self._read_separation(scan)
         self._read_structure(scan)
         return scan
@@ -124,6 +124,8 @@ class Record:
     def _read_ion(self, scan: Scan) -> None:
         get = self.fields.get
         precursor, adduct, charge = get("precursor", ""), get("adduct", ""), get("charge", "")
+        if "/[" in adduct:
+            adduct = adduct.rpartition("/")[2]  # the last of a chain of stages
         try:
             scan.precursor_mz = fields.read_precursor(precursor)
         except ValueError:
@@ -139,12 +141,26 @@ class Record:
 
     def _read_level(self, scan: Scan) -> None:
         get = self.fields.get
-        scan.is_pattern = get("spectrum_kind", "").upper().startswith("CORRELATED")
-        scan.level = fields.read_level(get("level", ""))
-        if not scan.level and (
-            scan.is_pattern or (math.isnan(scan.precursor_mz) and _ELECTRON_IONISATION.search(scan.instrument))
-        ):
-            scan.level = 1
+        if kind := get("spectrum_kind"):
+            scan.is_pattern = kind.upper().startswith("CORRELATED")
+        level = get("ms_type") or get("level", "")
+        scan.level = fields.read_level(level) or int(scan.is_pattern)
+        if scan.level > 2 and level.lower() == "msn":
+            self._read_merged_stages(scan)
+        if (source := get("ionisation") or scan.instrument) and fields.names_electron_ionisation(source):
+            scan.skip("not_msms", "It is an electron-ionisation spectrum, not MS/MS of an ion from a soft source.")
+
+    def _read_merged_stages(self, scan: Scan) -> None:
+        """Take an `MSn` record as MS/MS of its first precursor, unless it is a single later stage.
+
+        Such a stage gives a chain of precursors, as in `300/200`, or a precursor without an adduct.
+        """
+        precursor, adduct = self.fields.get("precursor", ""), self.fields.get("adduct", "")
+        is_merged = self.fields.get("spectrum_kind", "").upper() == "ALL_MSN_TO_PSEUDO_MS2"
+        if is_merged or (adduct and "/" not in precursor + adduct):
+            scan.level = 2
+            scan.remark("It is marked MSn, and is read as a merged spectrum of its first precursor.")
+            self.fields |= {"precursor": precursor.partition("/")[0], "adduct": adduct.partition("/")[0]}
 
     def _read_separation(self, scan: Scan) -> None:
         get = self.fields.get

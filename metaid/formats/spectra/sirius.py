@@ -66,6 +66,8 @@ def read_sirius(lines: Iterable[Line]) -> Iterator[Scan]:
                 yield from compound.scans()
                 compound = None
             compound = compound or _Compound(Record(number))
+            if key == "charge" and value.isdecimal() and value != "0":
+                value += "+"  # this format's charge is signed
             compound.header.set(_OWN_MEANINGS.get(key) or meaning_of(key), value)
             if key in _LEVELS:
                 compound.drop_empty_block()
