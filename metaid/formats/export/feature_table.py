@@ -6,7 +6,8 @@ from typing import Any, TextIO
 from metaid.core.columns import IntArray
 from metaid.formats.common.delimited import write_rows
 from metaid.formats.export.values import NO_SPECTRUM
-from metaid.formats.tables.feature_table import FeatureTable, read_grid
+from metaid.formats.tables.feature_table import FeatureTable
+from metaid.formats.tables.grid import read_grid
 
 # The columns of the `features` table that are added, each with the prefix `metaid_`.
 _FEATURE_COLUMNS = ("status", "formula", "adduct", "level", "classes", "relation")
@@ -27,7 +28,8 @@ def write_feature_table(
     an earlier export are replaced.
     """
     added_names = [f"metaid_{name}" for name in (*_FEATURE_COLUMNS, *_HIT_COLUMNS)]
-    header_line, _, (header, *_) = read_grid(table.path, table.rows)
+    header_line = table.header_index
+    header = read_grid(table.path, table.rows, pad=True, start=header_line).header
     kept_columns = [column for column, name in enumerate(header) if name not in added_names]
     added = {
         line: _added_cells(best_hits[row] if row >= 0 else {"status": NO_SPECTRUM}, min_confidence)

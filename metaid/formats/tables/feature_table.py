@@ -1,20 +1,36 @@
-"""Quantification tables: features by samples, as MZmine, GNPS, MS-DIAL, MetaboAnalyst and spreadsheets hold them."""
+"""Quantification tables: features by samples, as programs, repositories and spreadsheets hold them."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from metaid.core.columns import BoolArray, FloatArray, IntArray, TextArray, texts
 from metaid.core.errors import InputError
-from metaid.formats.common.delimited import Row, match_columns, read_rows
+from metaid.formats.common.delimited import Row, read_rows
 from metaid.formats.common.text import normalise_key
-from metaid.formats.tables import layouts
-from metaid.formats.tables.quantities import is_number, parse_quantities
+from metaid.formats.tables import covariates, plain
+from metaid.formats.tables.averages import find_groups
+from metaid.formats.tables.grid import Cells, Grid, find_header, read_grid
+from metaid.formats.tables.layouts import TableLayout, is_summary
+from metaid.formats.tables.matching import match_by_position
+from metaid.formats.tables.quantities import is_number, parse_quantities, read_numbers
+from metaid.formats.tables.writers import (
+    asari,
+    compound_discoverer,
+    metabolights,
+    metaboscape,
+    msdial,
+    mwtab,
+    mzmine,
+    mztab,
+    progenesis,
+    xcms,
+)
 
 log = logging.getLogger(__name__)
 
@@ -23,14 +39,20 @@ MZ_TOLERANCE_DA = 0.02
 RT_TOLERANCE_S = 30.0
 LEAST_AGREEMENT = 0.9  # the share of common ids whose m/z and retention time must agree
 
+# Formats of several sections, which are joined into one table, and those that are one table. The first to fit is used.
+_SECTIONED_FORMATS = (mztab, mwtab)
+_FLAT_FORMATS = (msdial, mzmine, progenesis, compound_discoverer, metabolights, metaboscape, asari, xcms, mwtab)
+# These tables come with spectra that have their ids. The other writers' spectra may have other ids, or none.
+_JOINED_BY_ID_ONLY = (mzmine.DIALECT, msdial.DIALECT, plain.DIALECT)
+
 
 @dataclass(frozen=True)
 class FeatureTable:
     """A quantification table, parsed, along with its rows as they were read. Unknown numbers are NaN."""
 
     path: Path
-    dialect: str  # "MZmine", "MS-DIAL" or "plain"
-    rows: list[Row]  # every row of the file that is not empty, as read
+    dialect: str  # its writer, such as "MZmine" or "mzTab-M", or "plain"
+    rows: list[Row]  # every row of the file that is not empty; of a file in sections, the table made from them
     header_index: int  # in `rows`
     samples_in_rows: bool
     positions: IntArray  # each feature's index in `rows`, or with `samples_in_rows` its column
@@ -57,95 +79,124 @@ def read_feature_table(
     to tell: it counts how many of the names given to it belong to known samples. `descriptors` are the names of rows or
     columns that describe samples and are no measurements, even if they hold numbers.
     """
-    rows = list(read_rows(path))
-    start, indices, grid = read_grid(path, rows)
-    lines = [rows[index][0] for index in indices]
+    grid, layout = _find_layout(path)
+    _check_column_names(grid)
     keys = {normalise_key(name) for name in descriptors}
-    above = [[*cells, *[""] * len(grid[0])] for _, cells in rows[:start]]
-    layout = layouts.exported_layout(above, grid)
-    _check_column_names(path, lines[0], grid)
-
-    # Bring the table into one shape: a row for each feature, with the rows' names in the first column.
-    order = range(len(grid[0])) if layout else layouts.order_columns(grid)
-    if order[0] != 0:
-        grid = [[cells[column] for column in order] for cells in grid]
     if layout:
-        samples_in_rows = False
-    elif samples_in_rows is None:
-        samples_in_rows = layouts.has_samples_in_rows(path, grid, count_known, keys)
-    by_feature: layouts.Grid = list(zip(*grid, strict=True)) if samples_in_rows else grid
-    layout = layout or layouts.plain_layout(by_feature, samples_in_rows, keys)
+        layout = plain.add_label_rows(grid.cells, layout, keys)
+        return _parse_table(grid, layout, range(len(grid.header)), samples_in_rows=False)
+
+    # Put the rows' names in the first column.
+    order = plain.order_columns(grid.cells)
+    if order[0] != 0:
+        grid = replace(grid, cells=[[cells[column] for column in order] for cells in grid.cells])
+    if samples_in_rows is None:
+        samples_in_rows = plain.has_samples_in_rows(path, grid.cells, count_known, keys)
+    layout = plain.find_layout(_by_feature(grid, samples_in_rows), samples_in_rows, keys)
+    return _set_covariates_aside(_parse_table(grid, layout, order, samples_in_rows))
+
+
+def _find_layout(path: Path) -> tuple[Grid, TableLayout | None]:
+    """A file's table, and its layout if a known program wrote it."""
+    rows = list(read_rows(path))
+    if rows and rows[0][1][0].startswith("{"):
+        raise InputError(f"{path} is JSON. Give the table as text: mwTab, mzTab-M, CSV or TSV.")
+    for sectioned in _SECTIONED_FORMATS:
+        if found := sectioned.read_sections(path, rows):
+            return found
+    grid = read_grid(path, rows, pad=bool(rows) and metabolights.is_maf(rows[find_header(rows)][1]))
+    return grid, next(filter(None, (flat.find_layout(grid) for flat in _FLAT_FORMATS)), None)
+
+
+def _by_feature(grid: Grid, samples_in_rows: bool) -> Cells:
+    """A table's cells, with a row for each feature."""
+    return list(zip(*grid.cells, strict=True)) if samples_in_rows else grid.cells
+
+
+def _parse_table(grid: Grid, layout: TableLayout, order: Sequence[int], samples_in_rows: bool) -> FeatureTable:
+    """Read the numbers and text where the layout says. `order` has the place of each column in the file."""
+    path, by_feature = grid.path, _by_feature(grid, samples_in_rows)
     features = [i for i in range(1, len(by_feature)) if _is_feature(by_feature[i], layout)]
     if not features:
-        raise InputError(f"{path} has no features with numbers under its header, on line {lines[0]}.")
-    _check_sample_names(path, list(layout.samples.values()))
-
-    known = match_columns(by_feature[0], layouts.FEATURE_COLUMNS)
-    time = next((key for key in ("rt_s", "rt_min", "rt") if key in known), "")
-    numeric = [*layout.samples, *(known[key] for key in ("mz", time) if key in known)]
+        raise InputError(f"{path} has no features with numbers under its header, on line {grid.line(0)}.")
+    _check_sample_names(path, layout)
+    given = {"mz": layout.mz, "rt": layout.rt}
+    written = {key: layout.columns[key] for key in given if given[key] is None and key in layout.columns}
+    numeric = [*layout.samples, *written.values()]
 
     def place(feature: int, number: int) -> str:
         row, column = features[feature], numeric[number]
         if samples_in_rows:
             row, column = column, row
-        return f"{path}, line {lines[row]}, column '{grid[0][column]}'"
+        return f"{path}, line {grid.line(row)}, column '{grid.header[column]}'"
+
+    def text(column: int) -> TextArray:
+        return texts(by_feature[i][column] for i in features)
 
     numbers = parse_quantities([[by_feature[i][column] for column in numeric] for i in features], place).T
-    unknown = np.full(len(features), np.nan)
-    mz, rt = (numbers[numeric.index(known[key])] if key in known else unknown for key in ("mz", time))
-    if time == "rt_min" or (time == "rt" and layout.dialect == "MZmine"):
-        rt_s = rt * 60
-    else:
-        rt_s = rt if time == "rt_s" else unknown
-
-    def column(index: int) -> TextArray:
-        return texts(by_feature[i][index] for i in features)
-
-    identity = known.get("id", 0)
+    values = numbers[: len(layout.samples)]
+    in_body = np.array(features) - 1
+    found = {key: column[in_body] for key, column in given.items() if column is not None}
+    found |= dict(zip(written, numbers[len(values) :], strict=True))
+    mz, rt = (found.get(key, np.full(len(features), np.nan)) for key in given)
+    about_samples = {name: texts(row[i] for i in layout.samples) for name, row in layout.about_samples.items()}
+    for factor, levels in layout.averages.items():
+        averages = {level: read_numbers(text(column)) for level, column in levels.items()}
+        if averages and len(values) and (groups := find_groups(values, averages)) is not None:
+            about_samples[factor] = groups
     return FeatureTable(
         path=path,
         dialect=layout.dialect,
-        rows=rows,
-        header_index=start,
+        rows=grid.rows,
+        header_index=grid.indices[0],
         samples_in_rows=samples_in_rows,
-        positions=np.array(order if samples_in_rows else indices)[features],
-        feature_id=column(identity),
-        name=column(known["name"]) if known.get("name", identity) != identity else texts([""] * len(features)),
+        positions=np.array(order if samples_in_rows else grid.indices)[features],
+        feature_id=text(layout.columns["id"]) if layout.ids is None else texts(layout.ids)[in_body],
+        name=text(layout.columns["name"]) if "name" in layout.columns else texts([""] * len(features)),
         mz=mz,
         rt=rt,
-        rt_s=rt_s,
-        about_features={name: column(i) for i, name in enumerate(by_feature[0]) if name and i not in layout.samples},
+        rt_s=rt * layout.time_unit_s,
+        about_features={name: text(i) for i, name in enumerate(by_feature[0]) if name and i not in layout.samples},
         samples=texts(layout.samples.values()),
-        about_samples={name: texts(row[i] for i in layout.samples) for name, row in layout.about_samples.items()},
-        values=numbers[: len(layout.samples)],
+        about_samples=about_samples,
+        values=values,
     )
 
 
-def read_grid(path: Path, rows: Sequence[Row], pad: bool = False) -> tuple[int, list[int], list[list[str]]]:
-    """Find the header and the body of a table, without remarks and repeated headers.
+def _set_covariates_aside(table: FeatureTable) -> FeatureTable:
+    """Move the features of a plain table that look like covariates to `about_samples`, and name every doubtful one."""
+    if not np.isnan(table.mz).all():
+        return table
+    names = table.feature_id.tolist()
+    doubts = covariates.find_doubtful(names, table.values)
 
-    Returns the header's index in `rows`, the indices of the header and the body's rows, and their cells as a
-    rectangular grid. A row that is too short is an error, unless `pad` is set.
-    """
-    if not rows:
-        raise InputError(f"{path} is empty.")
-    start = layouts.find_header(rows)
-    header = rows[start][1]
-    below = [i for i in range(start + 1, len(rows)) if rows[i][1] != header and not _is_remark(rows[i][1])]
-    if not below or len(header) < 2:
-        raise InputError(f"{path} is not a table: it needs a header and rows, split by commas, semicolons or tabs.")
-    if all(len(rows[i][1]) == len(header) + 1 for i in below) and any(rows[i][1][-1] for i in below):
-        header = ["", *header]  # R gives the column of row names no header
-    width = max(column for column, name in enumerate(header) if name) + 1
-    for line, cells in (rows[i] for i in below):
-        if any(cells[width:]) or (len(cells) < width and not pad):
-            raise InputError(
-                f"{path}, line {line} has {len(cells)} cells, but the header names {width} columns. "
-                "Look for a missing name, an unquoted separator or a file cut short."
-            )
-    padding = [""] * width if pad else []
-    body = [(rows[i][1] + padding)[:width] for i in below]
-    return start, [start, *below], [header[:width], *body]
+    def listed(reasons: dict[int, str]) -> str:
+        return ", ".join(f"'{names[index]}' ({reason})" for index, reason in reasons.items())
+
+    if doubts.kept:
+        log.warning(
+            f"{table.path}: read as features, but may describe the samples: {listed(doubts.kept)}. "
+            "If one does, start its name with ATTRIBUTE_."
+        )
+    if not doubts.set_aside or len(doubts.set_aside) == len(names):
+        return table
+    log.warning(
+        f"{table.path}: taken to describe the samples, and not as features: {listed(doubts.set_aside)}. "
+        "If one is a feature, start its name with feature_."
+    )
+    kept = np.delete(np.arange(len(names)), list(doubts.set_aside))
+    about = {
+        names[index]: texts("" if np.isnan(value) else f"{value:.15g}" for value in table.values[:, index])
+        for index in doubts.set_aside
+    }
+    columns = {name: getattr(table, name)[kept] for name in ("positions", "feature_id", "name", "mz", "rt", "rt_s")}
+    return replace(
+        table,
+        **columns,
+        about_features={name: cells[kept] for name, cells in table.about_features.items()},
+        about_samples=table.about_samples | about,
+        values=table.values[:, kept],
+    )
 
 
 def join_features(
@@ -161,6 +212,8 @@ def join_features(
 
     Every run numbers its features from 1, so equal ids must be confirmed by m/z and retention time. That also picks the
     one source (spectrum file) that the table belongs to. Raises `InputError` if there is none.
+
+    The table of a writer whose spectra need not have its ids is joined by m/z and time alone, if the ids fail.
     """
     fitting = []
     objections = []
@@ -176,6 +229,13 @@ def join_features(
             )
         elif shared.any():
             fitting.append((name, joined, wrong))
+    by_position = not fitting and table.dialect not in _JOINED_BY_ID_ONLY
+    if by_position:
+        objections = ["neither their ids nor their m/z and retention times agree"]
+        for name in dict.fromkeys(source):
+            own = np.flatnonzero(source == name)
+            if (matched := match_by_position(table.mz, table.rt_s, mz[own], rt_s[own])) is not None:
+                fitting.append((name, np.where(matched >= 0, own[matched], -1), np.zeros(len(matched), bool)))
     if not fitting:
         cause = objections[0] if objections else "they share no feature id"
         raise InputError(
@@ -187,6 +247,11 @@ def join_features(
             f"{table.path} fits both {fitting[0][0]} and {fitting[1][0]} in {origin}. Identify its spectra alone."
         )
     _, joined, wrong = fitting[0]
+    if by_position and not quiet:
+        log.warning(
+            f"{table.path} does not have the ids of {origin}. "
+            f"{(joined >= 0).sum():,} of its {len(joined):,} features are joined by m/z and retention time."
+        )
     if wrong.any() and not quiet:
         log.warning(f"{table.path}: {wrong.sum():,} features differ from {origin} in m/z or time, and are not joined.")
     if np.isnan(table.mz).all() and not quiet:
@@ -204,29 +269,29 @@ def _disagree(table: FeatureTable, mz: FloatArray, rt_s: FloatArray) -> BoolArra
 
 
 def _plain_id(text: str) -> str:
-    """An id without what other programs change: spreadsheets drop leading zeros, and data frames turn 12 into 12.0."""
-    return number[1] if (number := re.fullmatch(r"0*(\d+)(\.0+)?", text)) else text
+    """An id without what other programs change.
+
+    Spreadsheets drop leading zeros, data frames turn 12 into 12.0, and XCMS's FT012 is 12 in its spectra for GNPS.
+    """
+    return number[1] if (number := re.fullmatch(r"(?:FT)?0*(\d+)(\.0+)?", text)) else text
 
 
-def _is_remark(cells: Sequence[str]) -> bool:
-    """Whether a row is a comment, or a note below the table."""
-    return cells[0].startswith("# ") or (not any(cells[1:]) and not is_number(cells[0]))
-
-
-def _is_feature(row: Sequence[str], layout: layouts.TableLayout) -> bool:
+def _is_feature(row: Sequence[str], layout: TableLayout) -> bool:
     """Whether a row is a feature, rather than a description of the samples, a total or a row of units."""
-    is_description = row[0] in layout.about_samples and layout.dialect == "plain"
-    return not is_description and not layouts.is_summary(row[0]) and (bool(row[0]) or any(map(is_number, row)))
+    return row[0] not in layout.other_rows and not is_summary(row[0]) and (bool(row[0]) or any(map(is_number, row)))
 
 
-def _check_column_names(path: Path, line: int, grid: layouts.Grid) -> None:
-    for column, name in enumerate(grid[0]):
-        if column and not name and any(is_number(cells[column]) for cells in grid[1:]):
-            raise InputError(f"{path}, line {line}: column {column + 1} holds numbers, but has no name. Name it.")
+def _check_column_names(grid: Grid) -> None:
+    for column, name in enumerate(grid.header):
+        if column and not name and any(map(is_number, grid.column(column))):
+            raise InputError(
+                f"{grid.path}, line {grid.line(0)}: column {column + 1} holds numbers, but has no name. Name it."
+            )
 
 
-def _check_sample_names(path: Path, names: list[str]) -> None:
+def _check_sample_names(path: Path, layout: TableLayout) -> None:
+    names = list(layout.samples.values())
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path} has more than one sample called '{repeated[0]}'. Give each a name of its own.")
-    if names and all(map(is_number, names)) and not all(float(name.replace(",", ".")).is_integer() for name in names):
+    if layout.dialect == plain.DIALECT and all(map(is_number, names)) and (read_numbers(names) % 1).any():
         raise InputError(f"{path} has numbers such as {names[0]} where samples' names belong. Add the names.")

@@ -14,7 +14,7 @@ from metaid.formats.common.text import is_blank
 
 _CELLS_SAMPLED = 15
 _NOT_DETECTED = re.compile(
-    r"<.*|n\.?[adfq]\.?|n/[df]|b[dlq]l|blq|b?l?lo[dq]|not (found|detected)|missing|[-.\u2013\u2014]"
+    r"<.*|n\.?[adfq]\.?|n/[df]|b[dlq]l|blq|b?l?lo[dq]|not (found|detected)|missing|\\n|-{1,3}|[.\u2013\u2014]"
 )
 # Numbers that prove a decimal mark: they use it unambiguously, or group thousands with the opposite mark.
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}(?:[\t,.]|$))|,(?<=\t0,)|,(?<=\d{4},)|\.\d{3}[.,]")
@@ -39,6 +39,11 @@ def is_text(cells: Iterable[str]) -> bool:
     """Whether a row or column holds words rather than measurements, going by its first values."""
     numbers = [is_number(cell) for cell in islice((cell for cell in cells if not is_missing(cell)), _CELLS_SAMPLED)]
     return 2 * sum(numbers) < len(numbers)
+
+
+def read_numbers(cells: Iterable[str]) -> FloatArray:
+    """Cells as numbers, with NaN for any that holds none. A lone comma is a decimal mark."""
+    return np.array([parse_number(cell) if is_number(cell) else np.nan for cell in cells], float)
 
 
 def parse_quantities(rows: Sequence[Sequence[str]], place: Callable[[int, int], str]) -> FloatArray:

@@ -10,16 +10,35 @@ import numpy as np
 from metaid.core.columns import IntArray, TextArray, texts
 from metaid.core.errors import InputError
 from metaid.formats.common.delimited import read_rows
-from metaid.formats.tables.feature_table import read_grid
+from metaid.formats.common.text import normalise_key
+from metaid.formats.tables.grid import read_grid
+from metaid.formats.tables.writers import metabolights, mwtab
 
-_EXTENSION = re.compile(r"(\.(mzml|mzxml|mzdata|raw|wiff2?|cdf|abf|lcd|d))?(\.gz)?([ ._]peak[ ._](area|height))?$")
+# What follows a sample's name in the columns of MZmine and Compound Discoverer.
+_EXTENSION = re.compile(
+    r"(\.(mzml|mzxml|mzdata|raw|wiff2?|cdf|abf|lcd|d))?(\.gz)?([ ._]peak[ ._](area|height)| \(f\d+\))?$"
+)
 _POLARITY = re.compile(r"(?<![a-z])(pos|neg)(itive|ative)?(?![a-z])")
 
 
 def read_sample_table(path: Path) -> dict[str, TextArray]:
-    """Read sample metadata as columns of text, by name. Identical rows count once."""
-    _, _, (header, *rows) = read_grid(path, list(read_rows(path)), pad=True)
-    rows = [list(row) for row in dict.fromkeys(map(tuple, rows))]
+    """Read sample metadata as columns of text, by name. Identical rows count once.
+
+    The file is a table with a row for each sample, which may be an ISA-Tab sheet, or it is an mwTab file.
+    """
+    lines = list(read_rows(path))
+    if mwtab.is_mwtab(lines):
+        columns = mwtab.read_sample_columns(lines)
+        if not all(columns.values()):
+            raise InputError(f"{path} describes no samples: it has no line that starts with SUBJECT_SAMPLE_FACTORS.")
+        return {name: texts(cells) for name, cells in columns.items()}
+    cells = read_grid(path, lines, pad=True).cells
+    if qualifiers := metabolights.find_qualifiers(cells[0]):
+        # The samples' names come first, as they do in other tables. A source may have given several samples.
+        kept = [column for column in range(len(cells[0])) if column not in qualifiers]
+        kept.sort(key=lambda column: normalise_key(cells[0][column]) != "samplename")
+        cells = [[row[column] for column in kept] for row in cells]
+    header, rows = cells[0], list(dict.fromkeys(map(tuple, cells[1:])))
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{path} has more than one column called '{repeated[0]}'. Rename one.")
     return {name or f"column {i + 1}": texts(row[i] for row in rows) for i, name in enumerate(header)}

@@ -1,0 +1,1 @@
+"""One module for each program or repository that writes quantification tables."""
