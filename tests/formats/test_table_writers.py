@@ -290,3 +290,15 @@ def test_tables_without_the_spectra_s_ids_join_by_mz_and_time(write):
     assert join_features(table, source, ids, mz, rt_s, "ranks.h5").tolist() == [2, -1]
     with pytest.raises(InputError, match="not from the same run"):
         join_features(table, source, ids, mz + 0.05, rt_s, "ranks.h5")
+
+
+def test_hits_reach_a_table_without_ids_and_its_mztab_reads_back(metaid, identified, table, write, tmp_path):
+    features = table(identified / "ranks.h5", "--table", "features")[::-1]
+    rows = [f"{one['precursor_mz']},{float(one['rt_s']) / 60},{n + 1},5\n" for n, one in enumerate(features)]
+    quant = write("m/z,RT [min],Area: a.raw (F1),Area: b.raw (F2)\n" + "".join(rows))
+    named = table(identified / "ranks.h5", "--features", quant)
+    assert [row["metaid_inchikey"] for row in named] == [one["inchikey"] for one in features]
+    metaid("export", identified / "ranks.h5", "--features", quant, "-o", tmp_path / "out.mztab")
+    back = read_feature_table(tmp_path / "out.mztab")
+    assert back.feature_id.tolist() == [one["feature_id"] for one in features]
+    assert (back.samples.tolist(), back.values[0].tolist()) == (["a.raw", "b.raw"], list(range(1, len(rows) + 1)))

@@ -34,6 +34,7 @@ _MOST_SAMPLED = 500
 _LARGEST_WHOLE_COVARIATE = 1000
 _OFF_SCALE = 30  # a covariate is this many times smaller than the table's weak features
 _MOST_STRAYS = 5
+_MOST_LEVELS = 7  # a weak feature that is rounded to whole numbers has more
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _is_levels(values: FloatArray) -> bool:
     but they are neighbours, such as 0.01 and 0.02.
     """
     levels, counts = np.unique(values, return_counts=True)
-    if len(values) < _LEAST_SAMPLES or not 2 <= len(levels) <= len(values) / 2:
+    if len(values) < _LEAST_SAMPLES or not 2 <= len(levels) <= min(_MOST_LEVELS, len(values) / 2):
         return False
     others = np.delete(counts, counts.argmax())
     step = np.diff(levels).min()

@@ -122,7 +122,8 @@ def _parse_table(grid: Grid, layout: TableLayout, order: Sequence[int], samples_
     _check_sample_names(path, layout)
     given = {"mz": layout.mz, "rt": layout.rt}
     written = {key: layout.columns[key] for key in given if given[key] is None and key in layout.columns}
-    numeric = [*layout.samples, *written.values()]
+    averaged = [column for levels in layout.averages.values() for column in levels.values()]
+    numeric = [*layout.samples, *written.values(), *averaged]
 
     def place(feature: int, number: int) -> str:
         row, column = features[feature], numeric[number]
@@ -137,11 +138,12 @@ def _parse_table(grid: Grid, layout: TableLayout, order: Sequence[int], samples_
     values = numbers[: len(layout.samples)]
     in_body = np.array(features) - 1
     found = {key: column[in_body] for key, column in given.items() if column is not None}
-    found |= dict(zip(written, numbers[len(values) :], strict=True))
+    parsed = dict(zip(numeric, numbers, strict=True))
+    found |= {key: parsed[column] for key, column in written.items()}
     mz, rt = (found.get(key, np.full(len(features), np.nan)) for key in given)
     about_samples = {name: texts(row[i] for i in layout.samples) for name, row in layout.about_samples.items()}
     for factor, levels in layout.averages.items():
-        averages = {level: read_numbers(text(column)) for level, column in levels.items()}
+        averages = {level: parsed[column] for level, column in levels.items()}
         if averages and len(values) and (groups := find_groups(values, averages)) is not None:
             about_samples[factor] = groups
     return FeatureTable(
@@ -278,7 +280,9 @@ def _plain_id(text: str) -> str:
 
 def _is_feature(row: Sequence[str], layout: TableLayout) -> bool:
     """Whether a row is a feature, rather than a description of the samples, a total or a row of units."""
-    return row[0] not in layout.other_rows and not is_summary(row[0]) and (bool(row[0]) or any(map(is_number, row)))
+    if row[0] in layout.other_rows or is_summary(row[0]):
+        return False
+    return bool("id" in layout.columns and row[layout.columns["id"]]) or any(map(is_number, row))
 
 
 def _check_column_names(grid: Grid) -> None:

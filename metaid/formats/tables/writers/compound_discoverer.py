@@ -17,10 +17,10 @@ _COLUMNS = {
 }
 # Raw areas first. The study's own id for a file follows its name, as in "Area: a.raw (F1)" or R's "Area..a.raw..F1.".
 _AREAS = [
-    re.compile(rf"{prefix}(?:: *(?P<bare>.+)(?<!\d\))|[:. ]+(?P<file>.+?)[ .(]+F\d+[.)]?)")
+    re.compile(rf"{prefix}(?:: *(?P<bare>.+)(?<!\d\))|[:. ]+(?P<file>.+?)[ .(]+F\d+[.)]?)", re.IGNORECASE)
     for prefix in ("Area", r"Norm[. ]+Area")
 ]
-_GROUP_AREA = re.compile(r"Group[. ]Area[:. ]+(.+)")
+_GROUP_AREA = re.compile(r"Group[. ]Area[:. ]+(.+)", re.IGNORECASE)
 
 
 def find_layout(grid: Grid) -> TableLayout | None:
@@ -33,7 +33,7 @@ def find_layout(grid: Grid) -> TableLayout | None:
         log.info(f"{grid.path}: the raw areas are read, not the normalised ones.")
     samples = {column: found["file"] or found["bare"] for column, found in (blocks[0] or blocks[1]).items()}
     if len(set(samples.values())) < len(samples):  # files of one name, from several folders
-        samples = {column: grid.header[column].partition("Area")[2].lstrip(":. ") for column in samples}
+        samples = {column: re.sub(r"(?i)^.*?area[:. ]+", "", grid.header[column]) for column in samples}
     columns = match_columns(grid.header, _COLUMNS)
     ids = None if "id" in columns else make_ids(grid, columns)
     return TableLayout("Compound Discoverer", samples, columns, 60, averages={"Class": groups}, ids=ids)

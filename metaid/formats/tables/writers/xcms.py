@@ -49,7 +49,7 @@ def find_layout(grid: Grid) -> TableLayout | None:
 def _find_class_counts(grid: Grid, candidates: list[int]) -> list[int]:
     """The columns that count, for each class of samples, in how many a feature was found.
 
-    They have the classes' names, so only their values tell them from samples. They follow `npeaks`, or come first.
+    They have the classes' names, so only their values tell them from samples. They are beside `npeaks`, or come first.
     """
 
     def is_count(column: int) -> bool:
@@ -63,4 +63,5 @@ def _find_class_counts(grid: Grid, candidates: list[int]) -> list[int]:
     counts = list(takewhile(is_count, (column for column in candidates if column > start)))
     while counts and not (read_numbers(grid.column(counts[-1])) > 0).any():
         counts.pop()  # an empty sample, such as a blank
-    return counts
+    before = takewhile(is_count, (column for column in reversed(candidates) if column < start))
+    return counts + [column for column in before if (read_numbers(grid.column(column)) > 0).any()]
