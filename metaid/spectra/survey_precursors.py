@@ -58,7 +58,7 @@ def correct_precursors(scans: Sequence[RunScan], surveys: SurveyScans) -> None:
             is_clear = seen.dominates and abs(seen.mz - value) > ion_tolerance(value)
             is_wrong = is_clear if is_reliable else confirming_height < _MIN_SHARE * seen.height
             if is_wrong and (_has_peak(scan, seen.mz) or not _has_peak(scan, value)):
-                scan.precursor_mz = seen.mz
+                scan.precursor_mz = round(seen.mz, 5)  # survey peaks are in single precision
                 error_ppm = abs(value / seen.mz - 1) * 1e6
                 scan.remark(f"The precursor is the survey scan's: the stated {value:.4f} is {error_ppm:.0f} ppm off.")
 

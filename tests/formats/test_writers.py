@@ -148,6 +148,11 @@ def test_a_bad_entry_costs_only_itself(tmp_path):
     assert scans_of(save(tmp_path / "a", text))[0].reason == "It has 2 m/z values, but 1 intensities."
 
 
+def test_half_a_character_in_json_is_replaced(tmp_path):
+    text = json.dumps([FLAT | {"compound_name": "a\ud83d", "peaks": PEAKS}])
+    assert parse(tmp_path, save(tmp_path / "a", text)).name.tolist() == ["a?"]
+
+
 def test_decoys_are_skipped(tmp_path):
     origin = "MS:1003072|spectrum origin type=MS:1003195|shuffle-and-reposition decoy spectrum\n"
     text = (WRITERS / "library.mzSpecLib.txt").read_text().replace("<Spectrum=2>\n", f"<Spectrum=2>\n{origin}")
@@ -170,7 +175,7 @@ def test_json_on_one_line_is_streamed(tmp_path):
     [
         (json.dumps([MONA] * 2)[:-30], "cut short"),
         ((WRITERS / "agilent.cef").read_text()[:-30], "cut short"),
-        ('{"name": "settings"}', "is JSON, but not a library"),
+        ('{"name": "settings"}', "is JSON, but its first record has no peak list"),
         ("<!DOCTYPE html><html><body>Not found</body></html>", "is a web page"),
         ("<mzData/>", "starts with <mzData>.*FileConverter"),
         ("<<< notes", "starts with `<`, but is neither"),

@@ -80,7 +80,7 @@ def test_a_compressed_file_that_is_named_like_spectra_is_reported_if_it_holds_no
         ["d/a.mgf", f"d/b.mgf.{suffix}"],
         ["ok", "bad_file"],
     )
-    assert features.reason[1].startswith(f"{tmp_path}/d/b.mgf.{suffix} is not mzML, mzXML, CEF, JSON, MGF, MSP")
+    assert features.reason[1].startswith(f"{tmp_path}/d/b.mgf.{suffix} is not mzML, mzXML, CEF, a JSON library, MGF")
 
 
 def test_polarity_comes_from_the_file_then_the_option_then_the_fragments(tmp_path, metaid):

@@ -108,5 +108,5 @@ def _choose_text_reader(head: str, label: str) -> Reader:
         raise InputError(f"{label} is empty.")
     if peak_table.has_peak_columns(head):
         return lambda blocks, _label: peak_table.read_peak_table(blocks)
-    names = [*_XML_FORMATS, "JSON", *(one.name for one in TEXT_FORMATS)]
+    names = [*_XML_FORMATS, "a JSON library", *(one.name for one in TEXT_FORMATS)]
     raise InputError(f"{label} is not {', '.join(names)} or a table with precursors and peak lists.")

@@ -16,8 +16,8 @@ def read_json(member: Member) -> Iterator[Scan]:
     """Read one scan from each record. Raises `InputError` if the first is not a spectrum."""
     for number, entry in enumerate(_read_entries(JsonStream(member))):
         fields = entry if isinstance(entry, dict) else {}
-        if number == 0 and not any(peak_role(key) or meaning_of(key) == "precursor" for key in fields):
-            raise InputError(f"{member} is JSON, but not a library of spectra as MoNA, GNPS or mzSpecLib has them.")
+        if number == 0 and not any(peak_role(key) and isinstance(fields[key], str | list | None) for key in fields):
+            raise InputError(f"{member} is JSON, but its first record has no peak list, such as `peaks_json`.")
         record = Record(0)
         add_peak_cells(record, {role: value for key, value in fields.items() if (role := peak_role(key))})
         if "metaData" in fields:
@@ -30,6 +30,11 @@ def read_json(member: Member) -> Iterator[Scan]:
 def objects_in(value: Any) -> list[dict[str, Any]]:
     """The objects in a value that should be an array of them."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    """A value as text that can be stored. JSON can spell half of a character, which UTF-8 cannot."""
+    return str(value).encode(errors="replace").decode()
 
 
 def _read_entries(stream: JsonStream) -> Iterator[Any]:
@@ -54,7 +59,7 @@ def _set_fields(record: Record, pairs: list[tuple[str, Any]]) -> None:
     for key, value in pairs:
         if (meaning := meaning_of(key)) and value is not None and not isinstance(value, dict):
             is_pepmass = meaning == "precursor" and isinstance(value, list) and value  # m/z and intensity
-            record.set(meaning, str(value[0] if is_pepmass else value))
+            record.set(meaning, as_text(value[0] if is_pepmass else value))
 
 
 def _read_mona(entry: dict[str, Any], record: Record) -> Scan:
@@ -66,10 +71,9 @@ def _read_mona(entry: dict[str, Any], record: Record) -> Scan:
     _set_fields(record, [("accession", entry.get("id")), *names, *_list_metadata(compound), *compound.items(), *items])
     scan = record.to_scan()
     if not scan.contributor and isinstance(person := entry.get("submitter"), dict):
-        scan.contributor = (
-            f"{person.get('firstName', '')} {person.get('lastName', '')} ({person.get('institution', '')})"
-        )
-    settle_repository_time(scan, [str(value) for key, value in items if key in MONA_METHOD_ITEMS])
+        first, last, institution = (as_text(person.get(key, "")) for key in ("firstName", "lastName", "institution"))
+        scan.contributor = f"{first} {last} ({institution})"
+    settle_repository_time(scan, [as_text(value) for key, value in items if key in MONA_METHOD_ITEMS])
     return scan
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from metaid.formats.common.files import Member, open_seekable
 from metaid.formats.common.json_stream import JsonStream
 from metaid.formats.spectra.fields import meaning_of
-from metaid.formats.spectra.json_records import objects_in
+from metaid.formats.spectra.json_records import as_text, objects_in
 from metaid.formats.spectra.peak_cells import add_peak_cells
 from metaid.formats.spectra.peak_lines import Line
 from metaid.formats.spectra.record import Record
@@ -140,7 +140,7 @@ def _convert_spectrum(entry: dict[str, Any]) -> _Spectrum:
 
 def _convert_attributes(items: Any) -> list[_Attribute]:
     return [
-        _Attribute(*(str(item.get(key, "")) for key in ("cv_param_group", "accession", "value")))
+        _Attribute(*(as_text(item.get(key, "")) for key in ("cv_param_group", "accession", "value")))
         for item in objects_in(items)
     ]
 

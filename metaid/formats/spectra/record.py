@@ -159,7 +159,8 @@ class Record:
         is_merged = self.fields.get("spectrum_kind", "").upper() == "ALL_MSN_TO_PSEUDO_MS2"
         if is_merged or (adduct and "/" not in precursor + adduct):
             scan.level = 2
-            scan.remark("It is marked MSn, and is read as a merged spectrum of its first precursor.")
+            kind = "a merged" if is_merged else "an MS/MS"
+            scan.remark(f"It is marked MSn, and is read as {kind} spectrum of its first precursor.")
             self.fields |= {"precursor": precursor.partition("/")[0], "adduct": adduct.partition("/")[0]}
 
     def _read_separation(self, scan: Scan) -> None:
