@@ -40,6 +40,7 @@ def join_tables(tables: Sequence[FeatureTable], parts: Sequence[Path], origin: P
     rt_s, ccs, charge, adduct = scan_s.copy(), np.full(count, np.nan), np.zeros(count, np.int64), texts([""] * count)
     groups = {name: np.full(count, -1) for name in ("compound", "group")}
     abundance = np.zeros((count, max(len(table.samples) for table in tables)), np.float32)
+    mean_abundance = np.zeros(count)
     for table in tables:
         joined = join_features(table, source, feature_id, mz, scan_s, origin)
         found = joined >= 0
@@ -56,8 +57,16 @@ def join_tables(tables: Sequence[FeatureTable], parts: Sequence[Path], origin: P
             own = np.unique(cells, return_inverse=True)[1] + numbers.max() + 1
             numbers[rows] = np.where([is_blank(cell) or cell == "-1" for cell in cells], -1, own)
         abundance[rows, : len(table.samples)] = FeatureTableValues.profiles(table.values.T[found])
+        mean_abundance[rows] = np.nansum(table.values.T[found], axis=1) / max(len(table.samples), 1)
     return FeatureTableValues(
-        rt_s, np.where(ccs > 0, ccs, np.nan), charge, adduct, groups["compound"], groups["group"], abundance
+        rt_s,
+        np.where(ccs > 0, ccs, np.nan),
+        charge,
+        adduct,
+        groups["compound"],
+        groups["group"],
+        abundance,
+        mean_abundance,
     )
 
 

@@ -70,7 +70,13 @@ class LastPass:
             first = self.conclude(batch)
             measured.append(Measured.of(batch.features))
             ions.append(
-                list_ions(batch.features, batch.hypotheses, first.hypothesis_probability, batch.feature_rows.start)
+                list_ions(
+                    batch.features,
+                    batch.hypotheses,
+                    batch.pools,
+                    first.hypothesis_probability,
+                    batch.feature_rows.start,
+                )
             )
             best.append(BestHits.of(first.candidates, len(batch.features)))
         run = Run(Measured.concatenate(measured), IonHypotheses.concatenate(ions), BestHits.concatenate(best), inputs)
@@ -83,6 +89,7 @@ class LastPass:
         pools, hypotheses, count = batch.pools, batch.hypotheses, len(batch.features)
         roles = self.relations.roles.take(batch.feature_rows) if self.relations else Roles.none(count)
         support = self.relations.support[batch.hypothesis_rows] if self.relations else np.zeros(len(hypotheses))
+        is_shared = self.relations.is_shared[batch.hypothesis_rows] if self.relations else np.zeros(len(hypotheses))
         priors = pools.key.with_values(prior_scores(pools.traits.values.astype(np.float64), self.prior.weights))
         scores = priors.with_values(pools.spectrum_score.values + priors.values + pools.direct.values)
         candidates = replace(batch.candidates, further=self._annotate(batch.candidates, pools))
@@ -104,7 +111,7 @@ class LastPass:
                 confidences *= 1 - roles.elsewhere[feature]
                 candidates.confidence[rows] = confidences[candidates.member[rows]]
                 listed[feature] = confidences.sum()
-            best[feature] = own.start + chances[own].argmax()
+            best[feature] = own.start + (chances[own] + is_shared[own]).argmax()  # a group of ions has one formula
         scores = scores.with_values(scores.values.astype(np.float32))
         candidates.score[:] = scores.values[pools.rows_of(candidates)]
         candidates = candidates.take(

@@ -38,6 +38,7 @@ class Evidence:
     retention: bool = _kind("retention.RetentionEvidence", "Weigh retention times.")
     ccs: bool = _kind("cross_section.CrossSectionEvidence", "Weigh collision cross sections.")
     related: bool = _kind("related_features.RelatedEvidence", "Let related features bear on each other.")
+    contaminants: bool = _kind("contaminants.ContaminantEvidence", "Recognise polymers and salt clusters.")
 
     standards: Path | None = None  # structures with retention times
     suspects: Sequence[str | Path] = ()  # structures that are expected

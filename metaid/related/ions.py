@@ -1,222 +1,169 @@
-"""Ions of one compound settle each other's formula and adduct, and show which features are not compounds themselves.
+"""What follows for each feature from the compounds of a run: its formula, its adduct and its relation to the others.
 
-Each feature is in exactly one state. A state is either one of the feature's own ion hypotheses (a formula and an
-adduct), or an ion that only a link suggests, such as an isotope peak or a dimer of another feature's molecule. A link
-multiplies the probability of its child's state by `1 + odds / prior`, which for a single link adds its odds to the
-prior. The states of each feature are then scaled to add up to one. Links that are more likely real than not join their
-features into groups.
+A member of a compound is in one of two kinds of state. Either it is one of its own hypotheses, such as [M+Na]+ of the
+compound's formula, which then gains support. Or it is an ion that the formula search does not try, such as an isotope
+peak, a dimer or an in-source fragment. Its own hypotheses and hits are then wrong, and it takes the compound's formula.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from metaid.chem.formula import format_formula
-from metaid.core.columns import FloatArray, IntArray, Table, TextArray, best_of_each, pair_numbers, texts
+from metaid.chem.adduct import Adduct, parse_adduct
+from metaid.chem.formula import ELEMENTS, format_formula
+from metaid.core.columns import FloatArray, IntArray, Table, TextArray, texts
+from metaid.fragtree.search.settings import ADDUCT_SHARES
+from metaid.related.compounds import Compound, find_compounds
 from metaid.related.links import ADDUCT, FRAGMENT, KINDS, LABELS, Links
 from metaid.related.odds import find_links
 from metaid.related.run import IonHypotheses, RunFeatures
 from metaid.related.similar import Edges
+from metaid.spectra.cosine import TOLERANCE_DA
 
-_LEAST_LINK_PROBABILITY = 0.5  # for a link to be reported
-_LEAST_PRIOR = 1e-30  # odds are divided by the prior
-_MOST_SUPPORT = 200.0  # keeps the exponential of a log support finite
+_LEAST_PROBABILITY = 1e-30  # keeps the logarithm of a probability finite
+_MOST_CERTAIN = 0.9999  # that a feature is an ion of a compound
 _TABLE_ADDUCT_ODDS = 50.0  # in favour of the adduct that a feature table names
-_MZ_STEPS_PER_DA = 1e5  # suggested ions are the same if their computed m/z round to the same step
+_LOSSES = {
+    "[M+H-NH3]+": "ammonia",
+    "[M+H-NH3-H2O]+": "ammonia and water",
+    "[M+H-H2O]+": "water",
+    "[M+H-2H2O]+": "two waters",
+    "[M-H-H2O]-": "water",
+}
 
 
 @dataclass(frozen=True)
 class Roles(Table):
-    """One row for each feature: how it relates to the other ions of its compound. Text is empty if it does not."""
+    """One row for each feature: what the rest of the run shows it to be. Text is empty where it shows nothing."""
 
-    group: TextArray  # equal for the ions of one compound: the id of the first of them
+    group: TextArray  # equal for the ions of one compound: the id of the one with the commonest adduct
     relation: TextArray  # such as "isotope M+1 of 17"
     formula: TextArray  # the compound's formula, if the feature is an ion that is not among its own hypotheses
     adduct: TextArray  # the adduct that goes with `formula`
     elsewhere: FloatArray  # float32: the probability that the feature is none of its own hypotheses
+    contaminant: TextArray  # such as "ethoxylate (series of 7, 44.026 apart)"
 
     @classmethod
     def none(cls, count: int) -> Self:
         """The roles of `count` features that are all unrelated."""
-        group, relation, formula, adduct = (texts([""] * count) for _ in range(4))
-        return cls(group, relation, formula, adduct, np.zeros(count, np.float32))
+        group, relation, formula, adduct, contaminant = (texts([""] * count) for _ in range(5))
+        return cls(group, relation, formula, adduct, np.zeros(count, np.float32), contaminant)
 
 
 @dataclass(frozen=True)
-class _States(Table):
-    """One row for each state: first the run's hypotheses in their order, and then the ions that only links suggest."""
+class SettledIons:
+    """The ions of all the compounds of a run."""
 
-    feature: IntArray
-    label: TextArray  # the adduct of a hypothesis, or the link's label for a suggested ion
-    prior: FloatArray  # the probability before other features are considered
-
-
-@dataclass(frozen=True)
-class _WeighedLinks(Table):
-    """Links with their odds, and with the feature and the state that each refers to."""
-
-    links: Links
-    odds: FloatArray
-    parent_feature: IntArray  # a row of the features
-    child_state: IntArray  # a row of the states
+    support: FloatArray  # for each hypothesis, the log of the factor by which other ions favour it
+    roles: Roles
+    edges: Edges  # from each main ion to its members, and from members to their isotope peaks
+    # For each compound, the hypotheses that have its formula: the main ion's, and those of members that have one.
+    shared: list[IntArray]
 
 
-def settle_ions(run: RunFeatures) -> tuple[FloatArray, Roles, Edges]:
-    """Find the features that are ions of one compound.
-
-    Returns the logarithm of the factor by which other features support each hypothesis, the role of each feature, and
-    an edge for each pair of features that is probably one compound.
-    """
-    hypotheses = run.hypotheses
-    links, odds = find_links(run)
-    states, child_state = _list_states(hypotheses, links)
-    weighed = _WeighedLinks(links, odds, hypotheses.feature[links.parent], child_state)
-    suggested = slice(len(hypotheses), None)
-
-    from_parents = _support_from_parents(weighed, states, hypotheses)
-    from_children = _support_from_children(weighed, states)
-    support = (from_parents + from_children).astype(np.float64)  # np.bincount gives integers if there are no links
-    if run.table:
-        is_named = (states.label == run.table.adduct[states.feature]) & (states.label != "")
-        support += np.log(_TABLE_ADDUCT_ODDS) * is_named
-
-    posterior = states.prior * np.exp(np.minimum(support, _MOST_SUPPORT))
-    # A suggested ion has only the probability that links give it, so the share of its prior is taken off again.
-    posterior[suggested] *= -np.expm1(-from_parents[suggested])
-    posterior /= np.bincount(states.feature, posterior)[states.feature]
-
-    accepted, probability = _accept_links(weighed, states, posterior)
-    roles = _assign_roles(run, accepted, probability)
-    roles.elsewhere[:] = np.bincount(states.feature[suggested], posterior[suggested], len(roles))
-    return support[: len(hypotheses)], roles, _edges(accepted, probability)
-
-
-def _list_states(hypotheses: IonHypotheses, links: Links) -> tuple[_States, IntArray]:
-    """The states of all features, and for each link the row of the state that it gives to its child."""
-    unlisted = links.take(~links.is_listed)
-    keys = np.column_stack([unlisted.child, unlisted.label, np.rint(unlisted.mz * _MZ_STEPS_PER_DA)])
-    _, first_link, ion_number = np.unique(keys, return_index=True, return_inverse=True, axis=0)
-    suggested = unlisted.take(first_link)
-    states = _States(
-        feature=np.r_[hypotheses.feature, suggested.child],
-        label=np.r_[hypotheses.adduct, LABELS[suggested.label]],
-        prior=np.maximum(np.r_[hypotheses.probability, suggested.probability], _LEAST_PRIOR),
+def settle_ions(run: RunFeatures) -> SettledIons:
+    """Find the features that are ions of one compound."""
+    own = run.hypotheses.probability
+    named = _table_odds(run, run.hypotheses.feature, run.hypotheses.adduct)
+    prior = (
+        own
+        * named
+        / np.maximum(np.bincount(run.hypotheses.feature, own * named), _LEAST_PROBABILITY)[run.hypotheses.feature]
     )
-    child_state = links.child_hypothesis.copy()
-    child_state[~links.is_listed] = len(hypotheses) + ion_number
-    return states, child_state
+    run = replace(run, hypotheses=replace(run.hypotheses, probability=prior))
+    links, odds = find_links(run)
+    odds *= np.where(links.is_listed, 1, _table_odds(run, links.child, LABELS[links.label]))
+    compounds = list(find_compounds(run, links, odds))
 
-
-def _support_from_parents(weighed: _WeighedLinks, states: _States, hypotheses: IonHypotheses) -> FloatArray:
-    """The log support of each state from the links that lead to it.
-
-    Each adduct among the parents is separate evidence. All the parents of an in-source fragment count as one adduct.
-    """
-    links = weighed.links
-    _, adduct_number = np.unique(hypotheses.adduct, return_inverse=True)
-    parent_adduct = np.where(links.kind == FRAGMENT, -1, adduct_number[links.parent])
-
-    # The hypotheses of one parent feature are alternatives, so their odds add up.
-    keys = np.column_stack([weighed.child_state, parent_adduct, weighed.parent_feature])
-    distinct_keys, key_row = np.unique(keys, return_inverse=True, axis=0)
-    odds = np.bincount(key_row, weighed.odds, len(distinct_keys))
-    state, adduct, _ = distinct_keys.T
-
-    # Two parent features with the same adduct are one ion that was picked twice, so only the better one counts.
-    best = best_of_each(odds, state, adduct)
-    return _log_support(states, state[best], odds[best])
-
-
-def _support_from_children(weighed: _WeighedLinks, states: _States) -> FloatArray:
-    """The log support of each state from the links of which it is the parent: the best link of each label.
-
-    A link between two hypotheses is left out, since it is also found in the other direction.
-    """
-    unlisted = weighed.take(~weighed.links.is_listed)
-    best = best_of_each(unlisted.odds, unlisted.links.parent, unlisted.links.label)
-    return _log_support(states, unlisted.links.parent[best], unlisted.odds[best])
-
-
-def _log_support(states: _States, rows: IntArray, odds: FloatArray) -> FloatArray:
-    """For each state, the logarithm of the product of `1 + odds / prior` over its entries in `rows`."""
-    return np.bincount(rows, np.log1p(odds / states.prior[rows]), len(states))
-
-
-def _accept_links(weighed: _WeighedLinks, states: _States, posterior: FloatArray) -> tuple[_WeighedLinks, FloatArray]:
-    """One link for each probable relation, and the probability of that relation.
-
-    A relation is a parent feature, a child and a label. It has a link for each formula that explains it.
-    """
-    links, state, odds = weighed.links, weighed.child_state, weighed.odds
-    parent_posterior = posterior[links.parent]
-
-    # A link is real if its child is in that state, and is so because of the link rather than by its prior.
-    link_probability = posterior[state] * odds / (states.prior[state] + odds)
-    # The parent must be probable too, though not in every atom: its other formulas may lead to the same state.
-    same_ends = _number_combinations(weighed.parent_feature, state)
-    link_probability = np.minimum(link_probability, np.bincount(same_ends, parent_posterior)[same_ends])
-
-    # The states of a child are alternatives, so a relation's probability is the sum of the best link to each.
-    relation = _number_combinations(weighed.parent_feature, links.child, links.label)
-    best_to_state = best_of_each(link_probability, relation, state)
-    totals = np.bincount(relation[best_to_state], link_probability[best_to_state])
-    relation_probability = np.minimum(totals[relation], 1)
-
-    best = best_of_each(parent_posterior * link_probability, relation)
-    accepted = best[relation_probability[best] >= _LEAST_LINK_PROBABILITY]
-    return weighed.take(accepted), relation_probability[accepted]
-
-
-def _number_combinations(*columns: IntArray) -> IntArray:
-    """A number for each row, which is equal for rows that agree in all the columns."""
-    return np.unique(np.column_stack(columns), return_inverse=True, axis=0)[1]
-
-
-def _assign_roles(run: RunFeatures, accepted: _WeighedLinks, probability: FloatArray) -> Roles:
-    """Group the linked features, and describe each child by its most probable link. `elsewhere` is left at zero."""
-    hypotheses = run.hypotheses
     roles = Roles.none(len(run.feature_id))
-    roles.group[:] = _group_ids(run.feature_id, accepted.parent_feature, accepted.links.child)
-    links = accepted.links.take(best_of_each(probability, accepted.links.child))
-    rows = zip(links.parent, links.child, links.kind, LABELS[links.label], links.is_listed, strict=True)
-    for parent, child, kind, label, is_listed in rows:
-        roles.relation[child] = _describe_relation(kind, label, run.feature_id[hypotheses.feature[parent]])
-        if not is_listed and kind != FRAGMENT:
-            roles.formula[child] = format_formula(hypotheses.formula[parent])
-            roles.adduct[child] = label if kind == ADDUCT else hypotheses.adduct[parent]
-    return roles
+    posterior, roles.elsewhere[:] = _update_hypotheses(run, links, compounds)
+    for compound in compounds:
+        _assign_roles(run, compound, links.take(compound.members.link), roles)
+    support = np.log(named * np.maximum(posterior, _LEAST_PROBABILITY) / np.maximum(prior, _LEAST_PROBABILITY))
+    members = [links.child_hypothesis[compound.members.link] for compound in compounds]
+    shared = [np.r_[one.hypothesis, rows[rows >= 0]] for one, rows in zip(compounds, members, strict=True)]
+    return SettledIons(support, roles, _edges(run, links, compounds), shared)
 
 
-def _group_ids(feature_id: TextArray, first: IntArray, second: IntArray) -> TextArray:
-    """For each feature, the id of the first feature that pairs connect it to; empty for a feature that is alone."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count = len(feature_id)
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    _, component = connected_components(graph, directed=False)
-    _, first_member, sizes = np.unique(component, return_index=True, return_counts=True)
-    return np.where(sizes[component] > 1, feature_id[first_member[component]], "")
+def _table_odds(run: RunFeatures, feature: IntArray, adduct: TextArray) -> FloatArray:
+    """The factor by which the feature table favours each of some features' adducts."""
+    if not run.table:
+        return np.ones(len(feature))
+    return np.where((adduct == run.table.adduct[feature]) & (adduct != ""), _TABLE_ADDUCT_ODDS, 1.0)
 
 
-def _describe_relation(kind: int, label: str, parent_id: str) -> str:
-    if kind == ADDUCT:
-        return f"same compound as {parent_id}"
-    if kind == FRAGMENT:
-        return f"{KINDS[kind]} of {parent_id}"
-    peak = label.split()[0]  # "M+2" without the elements that cause it
-    return f"{KINDS[kind]} {peak} of {parent_id}"
+def _update_hypotheses(run: RunFeatures, links: Links, compounds: list[Compound]) -> tuple[FloatArray, FloatArray]:
+    """The probability of each hypothesis among its feature's own, and for each feature that it is none of them."""
+    hypotheses, count = run.hypotheses, len(run.feature_id)
+    states = links.take(np.concatenate([np.zeros(0, np.int64), *(one.links for one in compounds)]))
+    probability = _MOST_CERTAIN * np.concatenate([[], *(one.link_posterior for one in compounds)])
+    is_listed = states.is_listed
+    alone = np.maximum(1 - np.bincount(states.child, probability, count), 1 - _MOST_CERTAIN)
+    elsewhere = np.minimum(np.bincount(states.child[~is_listed], probability[~is_listed], count), _MOST_CERTAIN)
+    posterior = hypotheses.probability * alone[hypotheses.feature]
+    posterior += np.bincount(states.child_hypothesis[is_listed], probability[is_listed], len(hypotheses))
+    posterior /= 1 - elsewhere[hypotheses.feature]
+    for compound in compounds:
+        posterior[compound.hypotheses] = compound.posterior
+    return posterior, elsewhere
 
 
-def _edges(accepted: _WeighedLinks, probability: FloatArray) -> Edges:
-    """One edge for each pair of linked features, from its most probable link in either direction."""
-    best = best_of_each(probability, pair_numbers(accepted.parent_feature, accepted.links.child))
-    links = accepted.links.take(best)
+def _assign_roles(run: RunFeatures, compound: Compound, members: Links, roles: Roles) -> None:
+    """Fill in the roles of one compound's features, from the links to its members."""
+    hypotheses, ids = run.hypotheses, run.feature_id
+    adducts = {compound.main: hypotheses.adduct[compound.hypothesis]}
+    adducts |= dict(
+        zip(members.child[members.is_listed].tolist(), LABELS[members.label[members.is_listed]], strict=True)
+    )
+    # The compound goes by its commonest adduct, whichever ion led to it.
+    named = max(adducts, key=lambda feature: ADDUCT_SHARES.get(parse_adduct(adducts[feature]), 0))
+    roles.group[compound.main] = roles.group[members.child] = ids[named]
+    roles.relation[compound.main] = f"{_describe_adduct(adducts[compound.main])} {ids[named]}"
+
+    parents = hypotheses.feature[members.parent].tolist()
+    for row, (parent, child) in enumerate(zip(parents, members.child.tolist(), strict=True)):
+        kind, label = members.kind[row], LABELS[members.label[row]]
+        if kind == ADDUCT:
+            adducts[child], relation = label, f"{_describe_adduct(label)} {ids[named]}"
+        elif kind == FRAGMENT:
+            adducts[child] = _name_fragment(hypotheses, compound, members.mz[row])
+            relation = f"{KINDS[kind]} of {ids[parent]}"
+        else:  # its parent has an adduct by now, since the isotope peaks of members come after the members
+            peak = label.split()[0]  # "M+2" without the elements that cause it
+            adducts[child], relation = adducts[parent], f"{KINDS[kind]} {peak} of {ids[parent]}"
+        roles.relation[child] = relation
+        if not members.is_listed[row]:
+            roles.formula[child] = format_formula(hypotheses.formula[compound.hypothesis])
+            roles.adduct[child] = adducts[child]
+    roles.relation[named] = ""
+
+
+def _name_fragment(hypotheses: IonHypotheses, compound: Compound, mz: float) -> str:
+    """An in-source fragment as an adduct, such as `[M-C2H4NO]+`; empty if the compound's own tree does not have it."""
+    row = compound.hypothesis
+    errors_da = np.abs(hypotheses.fragment_mz[row] - mz)
+    if errors_da.min(initial=np.inf) > TOLERANCE_DA:
+        return ""
+    change = hypotheses.fragment_formula[row][errors_da.argmin()] - hypotheses.formula[row]
+    counts = sorted((element, count) for element, count in zip(ELEMENTS, change.tolist(), strict=True) if count)
+    return Adduct(1, tuple(counts), parse_adduct(hypotheses.adduct[row]).charge).name
+
+
+def _describe_adduct(label: str) -> str:
+    """The words that come before the id of an adduct's compound."""
+    if label in _LOSSES:
+        return f"loss of {_LOSSES[label]} from"
+    return "dimer of" if parse_adduct(label).multiplier > 1 else "same compound as"
+
+
+def _edges(run: RunFeatures, links: Links, compounds: list[Compound]) -> Edges:
+    """One edge for each member of a compound."""
+    members = links.take(np.concatenate([np.zeros(0, np.int64), *(one.members.link for one in compounds)]))
     return Edges(
-        first=accepted.parent_feature[best],
-        second=links.child,
-        kind=texts(KINDS)[links.kind],
-        label=LABELS[links.label],
-        strength=probability[best].astype(np.float32),
+        first=run.hypotheses.feature[members.parent],
+        second=members.child,
+        kind=texts(KINDS)[members.kind],
+        label=LABELS[members.label],
+        strength=np.concatenate([[], *(one.members.probability for one in compounds)]).astype(np.float32),
     )

@@ -7,11 +7,12 @@ m/z of one of these ions (its child). Many links are coincidences, and `odds` es
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 
 from metaid.chem.adduct import parse_adduct
-from metaid.chem.formula import BR, CL, NA, C, H, K, S, formula_mass
+from metaid.chem.formula import BR, CL, NA, C, H, K, N, S, formula_mass
 from metaid.core.columns import BoolArray, FloatArray, IntArray, Table, best_of_each, pairs_within, texts
 from metaid.fragtree.search.settings import ADDUCT_SHARES, CATION
 from metaid.fragtree.trees.accuracy import ppm_to_da
@@ -25,6 +26,7 @@ ADDUCT, ISOTOPE, FRAGMENT = range(len(KINDS))
 # Adducts that the formula search does not try. Each has its odds against [M+H]+ or [M-H]- with the same ion formula.
 _RARE_ADDUCT_ODDS = {
     "[M+H-NH3]+": 0.1,
+    "[M+H-NH3-H2O]+": 0.03,
     "[M+H-2H2O]+": 0.03,
     "[M+2Na-H]+": 0.02,
     "[M+H+CH3CN]+": 0.01,
@@ -44,6 +46,8 @@ _ISOTOPES = {"M+1": (1.003355, (C,)), "M+2": (2.00671, (C,)), "M+2 (Cl, Br or S)
 
 # The label of a link names the child's ion. All in-source fragments share the last label, which is empty.
 LABELS = texts([*ADDUCTS, *_ISOTOPES, ""])
+_DIMERS = [label for label, name in enumerate(ADDUCTS) if parse_adduct(name).multiplier > 1]
+_AMMONIA_LOSSES = [label for label, name in enumerate(ADDUCTS) if "-NH3" in name]
 _FRAGMENT_LABEL = len(LABELS) - 1
 _KIND_OF_LABEL = np.repeat([ADDUCT, ISOTOPE, FRAGMENT], [len(ADDUCTS), len(_ISOTOPES), 1])
 
@@ -53,7 +57,7 @@ FAMILIES = range(6)
 _OPPOSITE_POLARITY, _SALT, _CLUSTER, _LOSS, _ISOTOPE_FAMILY, _FRAGMENT_FAMILY = FAMILIES
 
 MOST_APART_S = 60.0  # features that elute further apart are not linked
-_TOLERANCE_PPM = 10.0  # between a measured m/z and a computed one
+TOLERANCE_PPM = 10.0  # between a measured m/z and a computed one
 _SAME_ION_DA = 1e-5  # two computed m/z that are closer than this have the same ion formula
 _OTHER_ION_DA = 0.5  # a child's m/z differs from its parent's by more than this
 _MZ_SPAN = 1e4  # more than any m/z
@@ -64,6 +68,13 @@ _UNLISTED_PROBABILITY = 1e-3  # of an ion formula that none of a feature's hypot
 _COMMON_SHARE = 0.002  # a fragment that is in this share of the run's spectra counts half
 _LEAST_COSINE = 0.3  # ions of one compound and polarity fragment at least so similarly, unless one is a salt
 _DISSIMILAR_FACTOR = 0.02  # on the probability of a link whose two spectra should be similar and are not
+_ISOTOPES_DA = 3.5  # above an ion: a wide isolation window lets its isotope peaks into a spectrum
+_MOST_SHARE_BETWEEN = 0.1  # of a dimer's fragment intensity, that lies above the monomer
+_HALF_FACTOR = 0.001  # on the probability that an exact half of an ion is a fragment of it
+_SPLIT_DIMER_PROBABILITY = 0.5  # of an ion that has a dimer's mass and falls into its monomer
+_SHOWN_LOSS_FACTOR = 10.0  # on the probability of a loss of ammonia that the parent's spectrum shows
+_SCORE_PER_LOG_ODDS = 2.0  # scores of different spectra compare only loosely
+_LEAST_STRUCTURE_FACTOR = 0.002  # the parent may just be in no database
 
 
 @dataclass(frozen=True)
@@ -135,7 +146,8 @@ def _adduct_family(name: str) -> int:
     beyond_proton[H] -= adduct.polarity
     if beyond_proton[[NA, K, CL]].any():
         return _SALT
-    if adduct.multiplier > 1 or (beyond_proton > 0).any():
+    # A loss of ammonia competes with the ammonium adduct for the same pairs, so the two must share their strength.
+    if adduct.multiplier > 1 or (beyond_proton > 0).any() or beyond_proton[N]:
         return _CLUSTER
     return _LOSS
 
@@ -154,9 +166,15 @@ class LinkFinder:
         self._mz = self._adduct.mz(self._mass)
         self._polarity = run.spectra.polarity[hypotheses.feature]
 
+        # A score under 0 is that of a structure that does not explain the spectrum.
+        self._structure_score = np.zeros(len(hypotheses))
+        np.maximum.at(self._structure_score, hypotheses.structure_score.owners, hypotheses.structure_score.values)
+        self._best_score = np.zeros(len(run.feature_id))
+        np.maximum.at(self._best_score, hypotheses.feature, self._structure_score)
+
         # The features that have a retention time, in the order of their search keys.
         timed = np.flatnonzero(np.isfinite(run.rt_s))
-        keys = _search_keys(run.method[timed], run.spectra.polarity[timed], run.spectra.precursor_mz[timed])
+        keys = search_keys(run.method[timed], run.spectra.polarity[timed], run.spectra.precursor_mz[timed])
         order = np.argsort(keys, kind="stable")
         self._features, self._keys = timed[order], keys[order]
 
@@ -172,10 +190,11 @@ class LinkFinder:
         ions, child = self._match_features(_ExpectedIons.concatenate(expected))
         error_da = self._run.spectra.precursor_mz[child] - ions.mz
         # A Gaussian whose standard deviation is half the tolerance, and whose peak is 1.
-        mass_fit = np.exp(-2 * (error_da / ppm_to_da(_TOLERANCE_PPM, ions.mz)) ** 2)
+        mass_fit = np.exp(-2 * (error_da / ppm_to_da(TOLERANCE_PPM, ions.mz)) ** 2)
         own_hypothesis, probability = self._assess_children(ions, child, mass_fit)
         links = Links(ions.parent, child, ions.label, ions.mz, self._families(ions), own_hypothesis, probability)
-        return self._penalise_dissimilar(links)
+        probability = self._weigh_spectra(links, mass_fit) * self._weigh_structures(links)
+        return replace(links, probability=probability)
 
     def _other_adducts(self, parents: IntArray) -> _ExpectedIons:
         """Each of ADDUCTS that a parent's molecule has the atoms to form. A permanent cation forms none."""
@@ -209,8 +228,8 @@ class LinkFinder:
         """Pair expected ions with the features that have their m/z. Returns each pair's ion and its feature."""
         run = self._run
         parent_feature = run.hypotheses.feature[ions.parent]
-        keys = _search_keys(run.method[parent_feature], ions.polarity, ions.mz)
-        tolerance_da = ppm_to_da(_TOLERANCE_PPM, ions.mz)
+        keys = search_keys(run.method[parent_feature], ions.polarity, ions.mz)
+        tolerance_da = ppm_to_da(TOLERANCE_PPM, ions.mz)
         rows, found = pairs_within(self._keys, keys - tolerance_da, keys + tolerance_da)
         child = self._features[found]
 
@@ -282,34 +301,78 @@ class LinkFinder:
         probability[is_fragment] = formula_probability[is_fragment] / (1 + commonness)
         return probability
 
-    def _penalise_dissimilar(self, links: Links) -> Links:
-        """Lower the probability of each link whose two ions should fragment similarly, but do not."""
-        rows = np.flatnonzero(~np.isin(links.family, (_OPPOSITE_POLARITY, _SALT)))
-        features = np.column_stack([self._run.hypotheses.feature[links.parent[rows]], links.child[rows]])
-        pairs, pair_row = np.unique(features, return_inverse=True, axis=0)
-        is_dissimilar, yields_lighter = _compare_spectra(self._run.spectra, pairs)
-        # A cluster may just fall apart into the other adduct, and then share no fragment with it.
-        is_excused = yields_lighter[pair_row] & (links.kind[rows] == ADDUCT)
+    def _weigh_spectra(self, links: Links, mass_fit: FloatArray) -> FloatArray:
+        """Each link's probability, once the spectra of its two features have been compared."""
+        spectra, parent = self._run.spectra, self._run.hypotheses.feature[links.parent]
+        pairs, pair_row = np.unique(np.column_stack([parent, links.child]), return_inverse=True, axis=0)
+        compared = _Comparisons.of(spectra, pairs).take(pair_row)
+        is_adduct, is_fragment = links.kind == ADDUCT, links.kind == FRAGMENT
         probability = links.probability.copy()
-        probability[rows[is_dissimilar[pair_row] & ~is_excused]] *= _DISSIMILAR_FACTOR
-        return replace(links, probability=probability)
+
+        # A cluster may just fall apart into the other adduct, and then share no fragment with it.
+        may_differ = np.isin(links.family, (_OPPOSITE_POLARITY, _SALT)) | (compared.yields_lighter & is_adduct)
+        probability[compared.is_dissimilar & ~may_differ] *= _DISSIMILAR_FACTOR
+
+        # An ion that falls into exact halves, with nothing in between, is a dimer, whatever formula fits it too.
+        parent_mz, child_mz = spectra.precursor_mz[parent], spectra.precursor_mz[links.child]
+        is_split = compared.yields_lighter & ~compared.has_fragments_between
+        probability[is_fragment & is_split & _is_dimer(parent_mz, child_mz, self._polarity[links.parent])] *= (
+            _HALF_FACTOR
+        )
+        is_dimer = np.isin(links.label, _DIMERS) & is_split & (links.family != _OPPOSITE_POLARITY)
+        probability[is_dimer] = _SPLIT_DIMER_PROBABILITY * mass_fit[is_dimer]
+
+        # An ion loses ammonia in the source only if it does so easily in the collision cell.
+        is_ammonia_loss = np.isin(links.label, _AMMONIA_LOSSES) & (child_mz < parent_mz)
+        probability[is_ammonia_loss & compared.yields_lighter] *= _SHOWN_LOSS_FACTOR
+        return probability
+
+    def _weigh_structures(self, links: Links) -> FloatArray:
+        """The factor on each link's probability from the candidate structures.
+
+        A link that makes its child a piece of the parent is doubtful if a structure explains the child's spectrum much
+        better than any of the parent's formula explains the parent's.
+        """
+        is_piece = (links.kind == FRAGMENT) | np.isin(links.label, _AMMONIA_LOSSES)
+        lead = self._best_score[links.child] - self._structure_score[links.parent]
+        return np.where(is_piece, np.exp(np.clip(-lead / _SCORE_PER_LOG_ODDS, np.log(_LEAST_STRUCTURE_FACTOR), 0)), 1)
 
 
-def _search_keys(method: IntArray, polarity: IntArray, mz: FloatArray) -> FloatArray:
+def _is_dimer(heavier_mz: FloatArray, lighter_mz: FloatArray, polarity: IntArray) -> BoolArray:
+    """Whether each heavier ion has the m/z of a dimer of the molecule of which the lighter ion is any adduct."""
+    adducts = _tabulate_adducts(ADDUCTS)
+    carriers = adducts.take(adducts.multiplier > 1)
+    errors_da = np.abs(2 * lighter_mz[:, None] - carriers.shift_da - heavier_mz[:, None])
+    fits = errors_da <= ppm_to_da(TOLERANCE_PPM, heavier_mz)[:, None]
+    return (fits & (carriers.polarity == polarity[:, None])).any(axis=1)
+
+
+def search_keys(method: IntArray, polarity: IntArray, mz: FloatArray) -> FloatArray:
     """The m/z, shifted so that each method and polarity has a range of its own. One sorted array then holds all."""
     return (2 * method + (polarity > 0)) * _MZ_SPAN + mz
 
 
-def _compare_spectra(spectra: Fragments, pairs: IntArray) -> tuple[BoolArray, BoolArray]:
-    """Two tests of each pair of features (pairs, 2).
+@dataclass(frozen=True)
+class _Comparisons(Table):
+    """One row for each pair of features: how their spectra compare."""
 
-    The first is whether both spectra have fragments, and share few. The second is whether the spectrum of the heavier
-    ion has the lighter ion among its fragments.
-    """
-    by_mass = spectra.precursor_mz[pairs].argsort(axis=1)
-    lighter, heavier = np.take_along_axis(pairs, by_mass, axis=1).T.copy()
-    cosine, _ = cosines(spectra, lighter, spectra, heavier, modified=True)
-    both_have_fragments = (spectra.mz.lengths[pairs] > 0).all(axis=1)
-    peaks = spectra.mz.take(heavier)
-    is_lighter_ion = np.abs(peaks.values - spectra.precursor_mz[lighter][peaks.owners]) <= TOLERANCE_DA
-    return (cosine < _LEAST_COSINE) & both_have_fragments, peaks.where(is_lighter_ion).lengths > 0
+    is_dissimilar: BoolArray  # both have fragments, and share few
+    yields_lighter: BoolArray  # the heavier ion has the lighter one among its fragments
+    has_fragments_between: BoolArray  # much of the heavier ion's spectrum lies above the lighter ion and its isotopes
+
+    @classmethod
+    def of(cls, spectra: Fragments, pairs: IntArray) -> Self:
+        """Compare the features of each pair (pairs, 2)."""
+        by_mass = spectra.precursor_mz[pairs].argsort(axis=1)
+        lighter, heavier = np.take_along_axis(pairs, by_mass, axis=1).T.copy()
+        cosine, _ = cosines(spectra, lighter, spectra, heavier, modified=True)
+        both_have_fragments = (spectra.mz.lengths[pairs] > 0).all(axis=1)
+        peaks = spectra.mz.take(heavier)
+        above_da = peaks.values - spectra.precursor_mz[lighter][peaks.owners]
+        shares = spectra.weight.take(heavier).values ** 2
+        share_between = np.bincount(peaks.owners, shares * (above_da > _ISOTOPES_DA), len(pairs))
+        return cls(
+            is_dissimilar=(cosine < _LEAST_COSINE) & both_have_fragments,
+            yields_lighter=peaks.where(np.abs(above_da) <= TOLERANCE_DA).lengths > 0,
+            has_fragments_between=share_between > _MOST_SHARE_BETWEEN,
+        )

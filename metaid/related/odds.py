@@ -2,19 +2,21 @@
 
     odds = fit * strength
 
-The fit of a link says how probable its two ions are by their own spectra and masses. The strength is shared by all the
-links of one family and one band of difference in retention time. Links in the last band are too far apart to be one
-compound, so they measure how much fit arises by chance. A strength is the number of real links in a nearer band,
+The fit of a link says how probable its two ions are by their spectra, masses and intensities. The strength is shared by
+all the links of one family and one band of difference in retention time. Links in the last band are too far apart to be
+one compound, so they measure how much fit arises by chance. A strength is the number of real links in a nearer band,
 divided by the fit that chance alone would put there.
 """
 
 import numpy as np
 
 from metaid.core.columns import FloatArray, IntArray, blocks, pair_numbers
+from metaid.related.intensities import intensity_factors
 from metaid.related.links import FAMILIES, MOST_APART_S, LinkFinder, Links
 from metaid.related.run import RunFeatures
 
-_BAND_ENDS_S = np.array([1.0, 2.5, 6.0, 15.0, MOST_APART_S])
+SAME_APEX_S = 15.0  # all the ions of one compound elute within this time of each other
+_BAND_ENDS_S = np.array([1.0, 2.5, 6.0, SAME_APEX_S, MOST_APART_S])
 _CHANCE_BAND = len(_BAND_ENDS_S) - 1  # the last band; this is also the number of nearer bands
 
 # Defaults, which decide where a run is too small to learn from.
@@ -24,7 +26,7 @@ _DEFAULT_CHANCE_PAIRS = 2000  # that default counts as much as so many pairs of 
 
 _CROWDING_WINDOW_S = 15.0
 _CROWDING_PSEUDOCOUNT = 3
-_FIT_EXPONENT = 0.7  # below 1, because a compound's improbability counts once, however many ions it forms
+FIT_EXPONENT = 0.7  # below 1, because a compound's improbability counts once, however many ions it forms
 _LEAST_PARENT_PROBABILITY = 1e-3  # that a hypothesis needs for its other ions to be looked for
 _PARENTS_PER_BLOCK = 4096  # bounds the memory
 _EM_ROUNDS = 30
@@ -43,8 +45,6 @@ def find_links(run: RunFeatures) -> tuple[Links, FloatArray]:
 
     parent_feature = run.hypotheses.feature[links.parent]
     fits = _fits(run, links, crowding)
-    if run.table:
-        fits = fits * run.table.support(parent_feature, links.child)
     cell = links.family * _CHANCE_BAND + _bands(run, links)
     _, pair = np.unique(pair_numbers(parent_feature, links.child), return_inverse=True)
     strengths = _estimate_strengths(_counted_once(fits, links), cell, pair, expected_by_chance.ravel())
@@ -70,9 +70,13 @@ def _collect_links(run: RunFeatures, crowding: FloatArray) -> tuple[Links, Float
 
 
 def _fits(run: RunFeatures, links: Links, crowding: FloatArray) -> FloatArray:
-    """The fit of each link: the tempered probability of both its ions, which is lower at a crowded time."""
+    """The fit of each link: the tempered probability of both its ions, weighed by their intensities and the table.
+
+    It is lower at a crowded time.
+    """
     both_ions = run.hypotheses.probability[links.parent] * links.probability
-    return both_ions**_FIT_EXPONENT / crowding[links.child]
+    fits = both_ions**FIT_EXPONENT * intensity_factors(run, links) / crowding[links.child]
+    return fits * run.table.support(run.hypotheses.feature[links.parent], links.child) if run.table else fits
 
 
 def _counted_once(fits: FloatArray, links: Links) -> FloatArray:

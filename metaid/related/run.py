@@ -1,12 +1,16 @@
 """The inputs from which a run's features are related: times, spectra, ion hypotheses and feature tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from metaid.core.columns import FloatArray, IntArray, Ragged, Table, TextArray
-from metaid.spectra.cosine import Fragments
+from metaid.core.columns import BoolArray, FloatArray, IntArray, Ragged, Table, TextArray
+from metaid.spectra.cosine import TOLERANCE_DA, Fragments
+from metaid.spectra.features import Features
 
+_SAME_INTENSITY = 1e-3  # a relative difference
+_SCALED_SHARE = 0.25  # of a file's spectra: if so many have one intensity, the file's spectra have been scaled
 _LEAST_SAMPLES = 6  # with fewer samples, a correlation of abundances is not used
 _LEAST_VARIATION = 1e-6  # a profile that is shorter than this before scaling counts as constant
 # Points of a curve: at each correlation of log abundances, how much likelier it is between two ions of one compound
@@ -28,6 +32,45 @@ class IonHypotheses(Table):
     adduct: TextArray
     probability: FloatArray  # given only the feature's own spectrum and candidate structures
     fragment_mz: Ragged  # float64: the computed m/z of the stronger fragments in the hypothesis's tree
+    fragment_formula: Ragged  # int16 (fragments, elements): of those ions
+    # Its best few candidate structures by the feature's own spectrum, in no order.
+    structure_key: Ragged  # uint32: equal for one structure
+    structure_score: Ragged  # float32
+
+
+@dataclass(frozen=True)
+class Intensities(Table):
+    """One row for each feature: how strong its scans show it to be. An intensity is 0 if it is unknown."""
+
+    survey: FloatArray  # the height of the precursor's peak in the survey scan
+    spectrum: FloatArray  # the total of the MS/MS peaks
+    base_peak: FloatArray  # the strongest MS/MS peak
+
+    @classmethod
+    def of(cls, features: Features) -> Self:
+        count, owners = len(features), features.ms1_mz.owners
+        is_precursor = np.abs(features.ms1_mz.values - features.precursor_mz[owners]) <= TOLERANCE_DA
+        survey, base_peak = np.zeros(count), np.zeros(count)
+        np.maximum.at(survey, owners[is_precursor], features.ms1_intensity.values[is_precursor])
+        np.maximum.at(base_peak, features.mz.owners, features.intensity.values)
+        total = np.bincount(features.mz.owners, features.intensity.values, count)
+        return cls(survey, total.astype(np.float64), base_peak)
+
+    def comparable(self, source: IntArray) -> Self:
+        """Without the intensities of each source that scales its spectra, as to a base peak or a total of 100."""
+        is_scaled = _is_repeated(self.base_peak, source) | _is_repeated(self.spectrum, source)
+        survey = np.where(_is_repeated(self.survey, source), 0, self.survey)
+        return replace(self, survey=survey, spectrum=np.where(is_scaled, 0, self.spectrum))
+
+
+def _is_repeated(values: FloatArray, source: IntArray) -> BoolArray:
+    """For each row, whether many of the positive values of its source are one and the same."""
+    known = np.flatnonzero(values > 0)
+    steps = np.column_stack([source[known], np.rint(np.log(values[known]) / _SAME_INTENSITY).astype(np.int64)])
+    distinct, repeats = np.unique(steps, axis=0, return_counts=True)
+    totals = np.bincount(source[known], minlength=source.max(initial=0) + 1)
+    is_common = (repeats > 1) & (repeats >= _SCALED_SHARE * totals[distinct[:, 0]])
+    return np.isin(source, distinct[is_common, 0])
 
 
 @dataclass(frozen=True)
@@ -41,6 +84,7 @@ class FeatureTableValues(Table):
     compound: IntArray  # int64: equal for ions that the table assigns to one compound; -1 if unknown
     group: IntArray  # int64: equal for features that the table found to correlate; -1 if unknown
     abundance: FloatArray  # float32 (features, samples): see `profiles`
+    mean_abundance: FloatArray  # over the samples; 0 if unknown
 
     @staticmethod
     def profiles(values: FloatArray) -> FloatArray:
@@ -84,5 +128,6 @@ class RunFeatures:
     method: IntArray  # int64: equal for features whose retention times can be compared
     rt_s: FloatArray  # NaN if it is unknown, or if the feature was not searched
     spectra: Fragments
+    intensities: Intensities
     hypotheses: IonHypotheses
     table: FeatureTableValues | None

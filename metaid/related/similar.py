@@ -5,6 +5,7 @@ spectrum a shortlist, and only the pairs on those lists get a cosine.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -70,6 +71,12 @@ class Edges(Table):
     kind: TextArray
     label: TextArray  # how the second differs from the first, such as its adduct or a biotransformation; or empty
     strength: FloatArray  # float32: a cosine for similar spectra, and a probability for ions of one compound
+
+    @classmethod
+    def none(cls) -> Self:
+        """A table without rows."""
+        no_rows = np.zeros(0, np.int64)
+        return cls(no_rows, no_rows, texts([]), texts([]), np.zeros(0, np.float32))
 
 
 def find_similar(spectra: Fragments) -> Edges:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import h5py
 import numpy as np
 
-from metaid.core.columns import TextArray, ranks_within, texts
+from metaid.core.columns import TextArray, ranks_within
 from metaid.rank.candidates import Candidates
 from metaid.rank.evidence.kinds import FURTHER_COLUMNS
 from metaid.rank.evidence.library import Matches
@@ -104,6 +104,7 @@ def features(file: h5py.File) -> Iterator[Columns]:
             "n_candidates": count_candidates(file, rows).tolist(),
             "ion_group": roles.group,
             "relation": roles.relation,
+            "contaminant": roles.contaminant,
             "library_name": matches.name,
             "library_id": matches.id,
             "library_cosine": rounded(matches.cosine, 4),
@@ -123,11 +124,7 @@ def _spread_hits(hits: Candidates, n_features: int) -> dict[str, TextArray]:
 
 def edges(file: h5py.File) -> Iterator[Columns]:
     """A row for each pair of related features. There are none if ranking did not look for them."""
-    if "edges" in file:
-        pairs = hdf5.read(file, "edges", Edges)
-    else:
-        no_rows = np.zeros(0, np.int64)
-        pairs = Edges(no_rows, no_rows, texts([]), texts([]), np.zeros(0))
+    pairs = hdf5.read(file, "edges", Edges) if "edges" in file else Edges.none()
     keys_of = read_feature_keys(file)
     mz = hdf5.read_column(file, "features/precursor_mz")
     yield {

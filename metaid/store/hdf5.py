@@ -18,7 +18,7 @@ import numpy as np
 from metaid.core.columns import Array, Ragged, blocks, offsets_of, texts
 from metaid.core.named_columns import NamedColumns
 from metaid.store.disk import raise_if_failed
-from metaid.store.migrations import ADDED_FIELDS, FORMER_NAMES
+from metaid.store.migrations import ADDED_FIELDS, ADDED_TEXT_COLUMNS, FORMER_NAMES
 
 _CHUNK_BYTES = 1 << 17
 _ALL = slice(None)
@@ -61,6 +61,8 @@ def read[Record](group: h5py.Group, name: str, kind: type[Record], rows: slice =
         elif stored in inner:
             nested = [o for o in options if isinstance(o, type) and is_dataclass(o) and o is not Ragged]
             values[field] = read(inner, stored, nested[0], rows) if nested else read_column(inner, stored, rows)
+        elif (name, field) in ADDED_TEXT_COLUMNS:
+            values[field] = texts([""] * count_rows(group, name))[rows]
         elif type(None) in options:
             values[field] = None
     return kind(**values)

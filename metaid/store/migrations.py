@@ -5,6 +5,9 @@ from typing import Any
 # The name that a field of a stored group had in format 1.
 FORMER_NAMES = {("candidates", "pending"): "clues"}
 
+# The text columns that each stored table has gained. They are empty in earlier files.
+ADDED_TEXT_COLUMNS = {("roles", "contaminant")}
+
 # The fields that each stored group has gained, with the values that the earlier release had in its code.
 ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "tree_model": {

@@ -136,7 +136,8 @@ def related(work):
         )
         spectra = assembled.write_run(ions, folder / "spectra.mgf")
         run = FirstPass.of(spectra, folder / "truth.tsv", model, folder, trust_input=False, databases=[data.DEFAULT])
-        wrong = [find_wrong_ions(run.finish(related=weighed), ions) for weighed in (False, True)]
+        wrong = [find_wrong_ions(run.finish(related=False), ions), find_wrong_ions(together := run.finish(), ions)]
+        print_groups(best_hits(together))
         counts = np.array([[own.sum(), *(errors[own].sum() for errors in wrong)] for own in (is_related, ~is_related)])
         totals += counts
         print_errors(f"{contributor}, {len(set(keys[has_sibling]))} compounds", counts)
@@ -157,6 +158,17 @@ def related(work):
 def find_wrong_ions(ranks, ions):
     rows = zip(best_hits(ranks), ions.formula, ions.adduct, strict=True)
     return np.array([(row["formula"], row["adduct"]) not in equivalent_ions(*ion) for row, *ion in rows])
+
+
+def print_groups(rows):
+    formulas, answers = defaultdict(set), defaultdict(set)
+    for row in rows:
+        if group := row["ion_group"]:
+            formulas[group].add(row["formula"])
+            if (row["hit_formula"], row["hit_adduct"]) == (row["formula"], row["adduct"]):
+                answers[group].add(row["inchikey"])
+    split = [sum(len(own) > 1 for own in values.values()) for values in (formulas, answers)]
+    print(f"{len(formulas)} groups, of which {split[0]} have several formulas and {split[1]} several structures")
 
 
 def print_errors(label, counts):

@@ -81,7 +81,11 @@ def identify():
         "--library",
         setup.data() / "library/open/cbio.mgf.gz",
     )
-    options = {"default": (), "no further evidence": ("--no-retention", "--no-ccs", "--no-related"), "all": everything}
+    options = {
+        "default": (),
+        "no further evidence": ("--no-retention", "--no-ccs", "--no-related", "--no-contaminants"),
+        "all": everything,
+    }
     with tempfile.TemporaryDirectory() as folder:
         for label, some in options.items():
             measure(f"mushroom, {label}", "-q", "identify", study / "spectra.mgf.gz", *some, "-o", Path(folder, label))

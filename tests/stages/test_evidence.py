@@ -9,7 +9,7 @@ import pytest
 import metaid as api
 
 PARACETAMOL, METACETAMOL = "CC(=O)Nc1ccc(O)cc1", "CC(=O)Nc1cccc(O)c1"
-NOTHING = ("--no-retention", "--no-ccs", "--no-related")
+NOTHING = ("--no-retention", "--no-ccs", "--no-related", "--no-contaminants")
 # Ions of the sample's tryptophan (feature 2, at 168 s), by id: m/z and peaks.
 IONS = {
     "sodium": (227.0791, "181.0736 30\n210.0525 100\n227.0791 80"),
@@ -167,6 +167,8 @@ def test_ions_of_one_compound_are_grouped_and_settled(with_ions, rank):
     assert {features[f"{name}_far"]["ion_group"] for name in IONS} == {""}
     ions = [(features[name]["formula"], features[name]["adduct"]) for name in ("2", "sodium", "dimer", "isotope")]
     assert ions == [("C11H12N2O2", adduct) for adduct in ("[M+H]+", "[M+Na]+", "[2M+H]+", "[M+H]+")]
+    assert (features["fragment"]["formula"], features["fragment"]["adduct"]) == ("C11H12N2O2", "[M-C2H4NO]+")
+    assert features["sodium"]["inchikey"] == features["2"]["inchikey"]
     assert features["isotope"]["relation"] == "isotope M+1 of 2"
     assert features["fragment"]["relation"] == "in-source fragment of 2"
     alone = rank("--no-related", predictions=with_ions / "predictions.h5")[1]
@@ -200,6 +202,24 @@ def test_a_table_s_abundances_charges_and_ion_identities_count(rank, with_ions, 
         next(r for r in some if (r["feature_id"], r["adduct"]) == ("4", "[M+NH4]+")) for some in (before, rows)
     ]
     assert float(ammoniated[1]["score"]) > float(ammoniated[0]["score"]) + 2
+
+
+def test_a_fragment_or_isotope_peak_is_not_far_stronger_than_its_ion(rank, with_ions, write):
+    table = write_table(write, with_ions, "S1 Peak area", lambda row: 1e7 if row["feature_id"] in IONS else 2e4)
+    _, features = rank("--features", table, predictions=with_ions / "predictions.h5")
+    assert features["isotope"]["relation"] != "isotope M+1 of 2"
+    assert features["fragment"]["relation"] != "in-source fragment of 2"
+
+
+def test_contaminants_are_named_and_summed_up(metaid, write, tmp_path):
+    ladder = "89.0597 100\n133.0859 70\n177.1121 30"
+    glycols = [f"PEPMASS={388.2541 + 44.0262 * n:.4f}\nRTINSECONDS={300 + 15 * n}\n{ladder}" for n in range(3)]
+    spectra = write("run.mgf", "".join(f"BEGIN IONS\nCHARGE=1+\n{text}\nEND IONS\n" for text in glycols))
+    result = metaid("identify", spectra, "-o", tmp_path / "results", "--no-related", "--jobs", 1)
+    rows = rows_of(tmp_path / "results/features.tsv")
+    assert {row["contaminant"] for row in rows} == {"polyethylene glycol (series of 3, 44.026 apart)"}
+    assert [row["formula"] for row in rows] == ["C16H34O9", "C18H38O10", "C20H42O11"]
+    assert "Contaminants: polyethylene glycol (3)" in result.stderr
 
 
 def test_a_measured_cross_section_favours_the_structure_that_fits_it(rank, identified, write):

@@ -1,23 +1,26 @@
 """A whole run after a provisional ranking: what run-wide evidence is fitted to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from metaid.chem.formula import ELECTRON_MASS, formula_mass
-from metaid.core.columns import Array, BoolArray, FloatArray, IntArray, Ragged, Table, TextArray, offsets_of
+from metaid.core.columns import Array, BoolArray, FloatArray, IntArray, Ragged, Table, TextArray, offsets_of, texts
 from metaid.core.named_columns import NamedColumns
 from metaid.fragtree.trees.hypotheses import Hypotheses
-from metaid.rank.candidates import Candidates, short_keys
+from metaid.rank.candidates import Candidates, Pools, short_keys
+from metaid.related.contaminants import Signs
 from metaid.related.ions import Roles
-from metaid.related.run import FeatureTableValues, IonHypotheses
+from metaid.related.run import FeatureTableValues, Intensities, IonHypotheses
 from metaid.related.similar import Edges
 from metaid.spectra.cosine import Fragments
 from metaid.spectra.features import OK, Features
 
 LEAST_ANCHOR = 0.15  # the confidence from which a best hit is learned from
-_KEPT_RIVALS = 12
+_KEPT_STRUCTURES = 50  # of each hypothesis: as many as run-wide evidence reorders
 _COMPARED_PEAKS = 30
 _STRONG_FRAGMENT = 0.05  # of the base peak: only an easy loss happens in the source too
 _LEAST_PROBABILITY = 0.01  # of a hypothesis whose fragments are kept
@@ -34,6 +37,8 @@ class Measured(Table):
     rt_s: FloatArray
     ccs: FloatArray
     spectra: Fragments  # the strongest peaks
+    intensities: Intensities
+    signs: Signs  # of contaminants, whether or not the feature was searched
 
     @classmethod
     def of(cls, features: Features) -> Self:
@@ -46,6 +51,8 @@ class Measured(Table):
             np.where(searched & (features.rt_s > 0), features.rt_s, np.nan),
             np.where(searched, features.ccs, np.nan),
             Fragments.of(replace(features, precursor_mz=precursor_mz)).strongest(_COMPARED_PEAKS),
+            Intensities.of(features),
+            Signs.of(features),
         )
 
 
@@ -56,24 +63,22 @@ class BestHits(Table):
     confidence: FloatArray
     key: IntArray  # see `short_keys`
     pending: NamedColumns  # what the kinds of evidence prepared for the hit
-    rival_key: Ragged  # the feature's best few candidates, the hit among them
-    rival_score: Ragged  # their `spectrum_score`s
+    smiles: TextArray
 
     @classmethod
     def of(cls, candidates: Candidates, count: int) -> Self:
         """From the sorted candidates of `count` features."""
-        rivals = candidates.ranks <= _KEPT_RIVALS
-        offsets = offsets_of(np.bincount(candidates.feature[rivals], minlength=count))
-        keys = Ragged(short_keys(candidates.structure.skeletons[rivals]), offsets)
-        rows = np.where(keys.lengths > 0, candidates.feature.searchsorted(np.arange(count)), -1)
+        has_hit = np.bincount(candidates.feature, minlength=count) > 0
+        rows = np.where(has_hit, candidates.feature.searchsorted(np.arange(count)), -1)
 
         def of_best(column: Array) -> Array:
             return np.concatenate([column, np.zeros((1, *column.shape[1:]), column.dtype)])[rows]
 
         pending = NamedColumns({name: of_best(column) for name, column in candidates.pending.items()})
-        key = np.append(keys.values, np.uint32(0))[offsets[:-1]]
-        scores = keys.with_values(candidates.spectrum_score[rivals])
-        return cls(of_best(candidates.confidence), key, pending, keys, scores)
+        key, smiles = np.zeros(count, np.uint32), texts([""] * count)
+        hits = candidates.structure.take(rows[has_hit])
+        key[has_hit], smiles[has_hit] = short_keys(hits.skeletons), hits.smiles
+        return cls(of_best(candidates.confidence), key, pending, smiles)
 
     def anchors(self, rows: IntArray) -> tuple[IntArray, FloatArray]:
         """The features among `rows` whose hits have some confidence, and weights. Equal hits share their weight."""
@@ -109,6 +114,17 @@ class Relations:
     roles: Roles
     ions: Edges  # between ions of one compound
     similar: Edges  # between similar spectra
+    shared: Sequence[IntArray] = ()  # for each compound, the hypotheses of its ions that have its formula
+
+    @classmethod
+    def none(cls, features: int, hypotheses: int) -> Self:
+        """The relations of so many features and hypotheses, if all are unrelated."""
+        return cls(np.zeros(hypotheses), Roles.none(features), Edges.none(), Edges.none())
+
+    @cached_property
+    def is_shared(self) -> BoolArray:
+        """For each hypothesis, whether it is the one that the feature's group of ions has settled on."""
+        return np.isin(np.arange(len(self.support)), np.concatenate([[], *self.shared]))
 
 
 @dataclass(frozen=True)
@@ -120,14 +136,36 @@ class Run:
     relations: Relations | None = None  # once they have been settled
 
 
-def list_ions(features: Features, hypotheses: Hypotheses, probability: FloatArray, start: int) -> IonHypotheses:
+def list_ions(
+    features: Features, hypotheses: Hypotheses, pools: Pools, probability: FloatArray, start: int
+) -> IonHypotheses:
     """The hypotheses of some features, of which the first is row `start` of the run, with their strong fragments."""
     tree = hypotheses.tree
     strong = (tree.parent.values >= 0) & (tree.intensity.values >= _STRONG_FRAGMENT)
     fragments = tree.formula.where(strong & (probability >= _LEAST_PROBABILITY)[tree.parent.owners])
     charge = features.polarity[hypotheses.feature][fragments.owners]
     fragment_mz = fragments.with_values(formula_mass(fragments.values) - charge * ELECTRON_MASS)
-    return IonHypotheses(hypotheses.feature + start, hypotheses.formula, hypotheses.adduct, probability, fragment_mz)
+    return IonHypotheses(
+        hypotheses.feature + start,
+        hypotheses.formula,
+        hypotheses.adduct,
+        probability,
+        fragment_mz,
+        fragments,
+        *_best_structures(hypotheses, pools),
+    )
+
+
+def _best_structures(hypotheses: Hypotheses, pools: Pools) -> tuple[Ragged, Ragged]:
+    """The keys and scores of each hypothesis's best few candidates, by the spectrum and the user's library."""
+    hypothesis = hypotheses.feature.searchsorted(pools.place.owners) + pools.place.values
+    order, offsets = (
+        np.argsort(hypothesis, kind="stable"),
+        offsets_of(np.bincount(hypothesis, minlength=len(hypotheses))),
+    )
+    scores = Ragged((pools.spectrum_score.values + pools.direct.values)[order], offsets)
+    is_kept = scores.is_among_largest(_KEPT_STRUCTURES)
+    return scores.with_values(pools.key.values[order]).where(is_kept), scores.where(is_kept)
 
 
 def group_rows(names: TextArray, wanted: BoolArray) -> dict[str, IntArray]:
