@@ -52,9 +52,8 @@ _INPUT = [
     click.option("-m", "--metadata", type=options.PATH, help="A table with a row for each sample."),
     _column("-y --response", "The classes or numbers of interest.  [default: the only column, or Class]"),
     _setting("--reference", str, "The class that fold changes are relative to.", metavar="CLASS"),
-    _column(
-        "--group", "The subject, whose samples stay in one fold; or none.  [default: Subject, Patient or the like]"
-    ),
+    _column("--group", "The subject, whose samples stay in one fold; or none.  [default: found from the samples]"),
+    _setting("--adjust", str, "Covariates, as in age,bmi.", metavar="COLUMNS", multiple=True),
     click.option("--ranks", type=options.PATH, multiple=True, help="ranks.h5 of the same run, to name the features."),
 ]
 _PREPARATION = [
@@ -62,14 +61,19 @@ _PREPARATION = [
     _selector("--drop", "Leave these samples out."),
     _selector("--blank", "The blanks."),
     _selector("--qc", "The pooled QCs."),
-    _column("--batch", "Correct batch offsets: by the QCs, or else by centring each batch."),
-    _column("--order", "The injection order, to correct drift by the QCs."),
+    _column("--batch", "The batch, corrected by the QCs or by centring; or none.  [default: Batch or the like]"),
+    _column("--order", "The injection order, likewise; or none.  [default: Injection order or the like]"),
+    _setting(
+        "--allow-confounding", bool, "Go on if the batch or order cannot be told from the response.", is_flag=True
+    ),
     _setting("--blank-ratio", click.FloatRange(0), "Keep features this many times the blanks' mean.", metavar="X"),
     _setting("--max-qc-rsd", click.FloatRange(0), "Keep features that vary no more in the QCs.", metavar="PERCENT"),
     _setting("--min-detected", click.FloatRange(0, 1), "Keep features found in this share of samples.", metavar="X"),
     _setting("--layout", settings.LAYOUTS, "How a plain matrix lies."),
     _setting("--input-scale", settings.INPUT_SCALES, "What the table's values are."),
     _setting("--normalise", settings.NORMALISATIONS, "auto is pqn for raw intensities of 30 features or more."),
+    _column("--normalise-by", "Divide each sample by this column, such as creatinine or weight."),
+    _setting("--standard", str, "Divide by this internal standard. May repeat.", metavar="FEATURE", multiple=True),
     _setting("--impute", settings.IMPUTATIONS, "What replaces a missing value."),
     _setting("--log/--no-log", bool, "Analyse logarithms of intensities."),
     _setting("--scaling", settings.SCALINGS, "Of each feature."),

@@ -1,4 +1,4 @@
-"""The role of each sample in a study (studied, blank, pooled QC or left out), and its subject."""
+"""The role of each sample in a study (studied, blank, pooled QC or left out)."""
 
 import logging
 import re
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaid.core.columns import TextArray, texts
+from metaid.core.columns import texts
 from metaid.core.errors import InputError
 from metaid.formats.tables.feature_table import FeatureTable
 from metaid.formats.tables.sample_table import match_names
@@ -17,9 +17,6 @@ from metaid.stats.settings import Samples
 log = logging.getLogger(__name__)
 
 _BLANK_OR_QC = re.compile(r"(?<![a-z])(blanks?|qcs?|pool(ed)?)(?![a-z])", re.IGNORECASE)
-_SUBJECT = re.compile(
-    r"^(attribute_ ?)?(subject|patient|donor|individual|animal|participant)[ _.]?(id)?$", re.IGNORECASE
-)
 
 
 def check_selectors(sheets: list[SampleSheet], roles: Samples) -> None:
@@ -51,8 +48,8 @@ def assign_roles(sheet: SampleSheet, roles: Samples, supervised: bool) -> Inject
         study=np.flatnonzero(studied),
         blank=blank,
         qc=qc,
-        batch=sheet.labels(roles.batch, studied | qc) if roles.batch else None,
-        order=sheet.numbers(roles.order, studied | qc) if roles.order and qc.any() else None,
+        batch=sheet.labels(roles.batch_column, studied | qc) if roles.batch_column else None,
+        order=sheet.numbers(roles.order_column, studied | qc) if roles.order_column and qc.any() else None,
     )
 
 
@@ -64,24 +61,6 @@ def keep_shared_samples(tables: list[FeatureTable], injections: list[Injections]
     for table, all_names, kept in zip(tables, names, shared, strict=True):
         warn_left_out(f"In {table.path} but not in every table", np.delete(texts(all_names), kept))
     return [replace(one, study=one.study[kept]) for one, kept in zip(injections, shared, strict=True)]
-
-
-def find_subjects(sheet: SampleSheet, roles: Samples) -> TextArray:
-    """The name of each sample's subject, or the sample's own name if there are no subjects.
-
-    A column named like "Subject" or "Patient" is used even without `--group`, since ignoring it would put one subject's
-    samples in both training and test folds.
-    """
-    if roles.group:
-        return sheet.names if roles.group == "none" else sheet.labels(roles.group)
-    if not roles.response:
-        return sheet.names
-    for name in filter(_SUBJECT.search, sheet.columns):
-        cells = [cell for cell in sheet.column(name) if cell]
-        if len(set(cells)) < len(cells):
-            log.warning(f"Samples that share a '{name}' count as one subject. If they are not, give --group none.")
-            return sheet.labels(name)
-    return sheet.names
 
 
 def warn_of_studied_blanks(sheet: SampleSheet, roles: Samples) -> None:

@@ -43,7 +43,7 @@ class SampleSheet:
 
         Case, spaces and GNPS's ATTRIBUTE_ prefix do not matter in the column's name.
         """
-        similar = [known for known in self.columns if _column_key(known) == _column_key(name)]
+        similar = [known for known in self.columns if column_key(known) == column_key(name)]
         found = [name] if name in self.columns else similar
         if len(found) != 1:
             if close := found or get_close_matches(name, self.columns, 1):
@@ -150,5 +150,6 @@ def list_names(names: Iterable[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
-def _column_key(name: str) -> str:
+def column_key(name: str) -> str:
+    """A column's name without case, punctuation and GNPS's prefix."""
     return normalise_key(name).removeprefix("attribute")

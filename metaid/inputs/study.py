@@ -12,16 +12,17 @@ from metaid.core.columns import TextArray
 from metaid.core.errors import InputError
 from metaid.formats.tables.feature_table import FeatureTable, read_feature_table
 from metaid.formats.tables.sample_table import read_sample_table
+from metaid.inputs.normalisers import add_factors
 from metaid.inputs.response import default_response, make_response
 from metaid.inputs.sample_roles import (
     assign_roles,
     check_selectors,
-    find_subjects,
     keep_shared_samples,
     warn_of_studied_blanks,
 )
 from metaid.inputs.sample_sheet import count_matches, describe_samples, list_names
-from metaid.stats.checks import require_enough_samples, warn_of_confounding
+from metaid.inputs.study_design import add_design
+from metaid.stats.checks import require_enough_samples
 from metaid.stats.quality import Injections, make_block
 from metaid.stats.settings import Preprocessing, Samples
 from metaid.stats.study import ResponseKind, Study
@@ -42,10 +43,10 @@ def load_study(
     paths: Sequence[Path], metadata: Path | None, roles: Samples, settings: Preprocessing, response_kind: ResponseKind
 ) -> LoadedStudy:
     """Read tables of the same samples and their metadata, for a method that takes a response of `response_kind`."""
-    if roles.order and not roles.qc:
-        raise InputError("Drift is measured in pooled QCs, so --order needs --qc.")
+    if (settings.normalise != "auto") + bool(settings.normalise_by) + bool(settings.standard) > 1:
+        raise InputError("Give only one of --normalise, --normalise-by and --standard.")
     columns = read_sample_table(metadata) if metadata else {}
-    tables = [_read_table(path, columns, roles) for path in paths]
+    tables = [_read_table(path, columns, roles, settings) for path in paths]
     sheets = [describe_samples(table, metadata, columns, roles, across_polarities=len(tables) > 1) for table in tables]
     check_selectors(sheets, roles)
     if not roles.response:
@@ -57,10 +58,7 @@ def load_study(
     sheet = sheets[0].take(injections[0].study)
     require_enough_samples(len(sheet.names))
     response = make_response(sheet, roles.response, response_kind, roles.reference) if roles.response else None
-    subjects = np.unique(find_subjects(sheet, roles), return_inverse=True)[1]
     warn_of_studied_blanks(sheet, roles)
-    if roles.batch and response and response.classes:
-        warn_of_confounding(response, sheet.labels(roles.batch), roles.batch)
 
     blocks, steps = [], []
     for table, name, one in zip(tables, _short_names(paths), injections, strict=True):
@@ -69,17 +67,21 @@ def load_study(
             raise InputError(f"{table.path} has no values for {list_names(sheet.names[empty])}. Leave out with --drop.")
         blocks.append(block)
         steps.append([_summarise(table, one), *taken])
-    return LoadedStudy(Study(sheet.names, subjects, tuple(blocks), settings, response), tables, steps)
+    blocks = add_factors(blocks, tables, sheet, settings)
+    study = Study(sheet.names, np.arange(len(sheet.names)), tuple(blocks), settings, response)
+    corrected_by_qcs = all(one.qc.any() for one in injections)
+    return LoadedStudy(add_design(study, sheet, roles, corrected_by_qcs), tables, steps)
 
 
-def _read_table(path: Path, metadata: dict[str, TextArray], roles: Samples) -> FeatureTable:
+def _read_table(path: Path, metadata: dict[str, TextArray], roles: Samples, settings: Preprocessing) -> FeatureTable:
     """Read one table. The metadata and the settings help to tell its samples from its features."""
 
     def count_known(names: Sequence[str]) -> int:
         return max((count_matches(names, cells, True) for cells in metadata.values()), default=0)
 
     selected = [one.partition("=")[0] for one in (*roles.keep, *roles.drop, *roles.blank, *roles.qc) if "=" in one]
-    named = [name for name in (roles.response, roles.group, roles.batch, roles.order) if name]
+    columns = (roles.response, roles.group, roles.batch, roles.order, settings.normalise_by, *roles.adjusted)
+    named = [name for name in columns if name]
     samples_in_rows = None if roles.layout == "auto" else roles.layout == "samples-in-rows"
     table = read_feature_table(path, samples_in_rows, count_known, [*metadata, *selected, *named])
     if not len(table.samples):
@@ -88,7 +90,7 @@ def _read_table(path: Path, metadata: dict[str, TextArray], roles: Samples) -> F
         raise InputError(f"{path} has one feature, and any method needs two. Check --layout.")
     if repeated := [name for name, count in Counter(table.feature_id).items() if count > 1]:
         log.warning(f"{path}: ids that occur more than once are separate features: {list_names(repeated)}.")
-    return table
+    return replace(table, rows=[])  # the text of a large table takes gigabytes
 
 
 def _short_names(paths: Sequence[Path]) -> list[str]:

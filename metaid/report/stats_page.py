@@ -10,8 +10,9 @@ from metaid.core.columns import FloatArray, IntArray
 from metaid.report import stats_plots as plots
 from metaid.report.figures import draw_svg
 from metaid.report.page import number, render
-from metaid.stats.findings import SIGNIFICANCE, Findings
+from metaid.stats.findings import Findings
 from metaid.stats.study import Response
+from metaid.stats.univariate import SIGNIFICANCE
 
 FEATURES_SHOWN = 25
 STRUCTURES_SHOWN = 15
@@ -31,7 +32,7 @@ _FIGURES = {
     "orthogonal_components": "Orthogonal",
     "adjusted_rand_index": "Adjusted Rand index",
 }
-_WITHOUT_TILE = {"folds", "permutations", "RMSEE"}
+_WITHOUT_TILE = {"folds", "permutations", "RMSEE", "AUC_low", "AUC_high"}
 _AXES = {
     "t": "Component",
     "t_ortho": "Orthogonal component",
@@ -187,7 +188,7 @@ def _importance_column(findings: Findings) -> str:
 
 
 def _effect_column(findings: Findings) -> EffectColumn | None:
-    if not (response := findings.study.response):
+    if not (response := findings.study.response) or "q_value" not in findings.importance:
         return None
     if not response.classes:
         return EffectColumn("slope", "Slope", f"Slopes are per unit of '{response.name}'.")

@@ -1,20 +1,13 @@
 """Checks of a study's design and data that apply to every method."""
 
-import logging
-
 import numpy as np
-from scipy.stats import chi2_contingency, kruskal
-from scipy.stats.contingency import crosstab
+from scipy.stats import kruskal
 
-from metaid.core.columns import TextArray
 from metaid.core.errors import InputError
 from metaid.stats.preprocess import Prepared
-from metaid.stats.study import Response, Study
-
-log = logging.getLogger(__name__)
+from metaid.stats.study import Study
 
 FEWEST_SAMPLES = 3
-CONFOUNDED_P = 0.01
 DILUTION_P = 0.01
 
 
@@ -30,13 +23,6 @@ def require_two_dimensions(data: Prepared) -> None:
         raise InputError("The features that pass the filters all vary as one. Look for copied rows or columns.")
 
 
-def warn_of_confounding(response: Response, batches: TextArray, batch_column: str) -> None:
-    """Warn if a chi-squared test finds that the classes are spread unevenly over the batches."""
-    counts = crosstab(batches, response.values).count
-    if chi2_contingency(counts).pvalue < CONFOUNDED_P:
-        log.warning(f"Classes are uneven over '{batch_column}': a batch effect may pose as theirs, or hide it.")
-
-
 def note_uneven_dilution(study: Study, data: Prepared) -> list[str]:
     """A sentence for each table whose normalisation factors differ between classes, by the Kruskal-Wallis test.
 
@@ -48,7 +34,7 @@ def note_uneven_dilution(study: Study, data: Prepared) -> list[str]:
     notes = []
     for block, factors in zip(study.blocks, data.dilution.T, strict=True):
         groups = [factors[study.outcome.values == code] for code in range(len(classes))]
-        if np.ptp(factors) and kruskal(*groups).pvalue < DILUTION_P:
+        if block.factors is None and np.ptp(factors) and kruskal(*groups).pvalue < DILUTION_P:
             highest = classes[np.argmax([np.median(group) for group in groups])]
             notes.append(
                 f"Before normalisation, {block.name} was higher overall in {highest}. "

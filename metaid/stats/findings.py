@@ -1,20 +1,22 @@
 """Running one method on one study, and collecting the tables and sentences that every output is made from."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
 
 from metaid.core.columns import Array, texts
+from metaid.core.errors import InputError
 from metaid.stats.checks import note_uneven_dilution, require_two_dimensions
 from metaid.stats.methods import METHODS
 from metaid.stats.preprocess import STATUS_NAMES, Prepared, describe, prepare
 from metaid.stats.result import MethodResult, numbered
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
-from metaid.stats.univariate import compare_features
+from metaid.stats.univariate import SIGNIFICANCE, compare_features
 from metaid.stats.validation import Validation, classify
 
-SIGNIFICANCE = 0.05
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ def analyse(
 
     `labels` are the columns that identify the features. `steps` says for each table what was done when it was loaded.
     """
+    confounder = study.confounder
+    if confounder and confounder.stops_at_once and METHODS[method].response != "optional":
+        raise InputError(confounder.refusal)
     data = prepare(study)
     require_two_dimensions(data)
     result = METHODS[method].fit(study, data, model, jobs)
@@ -57,17 +62,34 @@ def analyse(
         arrays[f"permuted_{result.validation.statistic}"] = result.validation.permuted
     if study.response:
         tests, test = compare_features(study, data)
+        tests = _check_confounder(study, result, tests)
+    if tests:
         count = (tests["q_value"] < SIGNIFICANCE).sum()
         summary.append(
             f"{count:,} of {data.kept.sum():,} features pass a {SIGNIFICANCE:.0%} false discovery rate ({test})."
         )
         summary += note_uneven_dilution(study, data)
     steps = [
-        [*before, *describe(block, data.status[columns], study.preprocessing)]
+        [*before, *describe(block, data.status[columns], study)]
         for before, block, columns in zip(steps, study.blocks, study.columns, strict=True)
     ]
     importance = _rank_features(labels, result, tests, data)
     return Findings(study, result, figures, _tabulate_samples(study, result), importance, arrays, steps, summary)
+
+
+def _check_confounder(study: Study, result: MethodResult, tests: dict[str, Array]) -> dict[str, Array]:
+    """The tests that may be reported. Refuses a model whose success may be that of a batch or of drift."""
+    if not (confounder := study.confounder):
+        return tests
+    beats_chance = bool(result.validation and result.validation.figures.get("p_value", 0) <= SIGNIFICANCE)
+    shows_effect = confounder.is_batch or beats_chance or (tests["q_value"] < SIGNIFICANCE).any()
+    if confounder.is_allowed or not shows_effect:
+        log.warning(confounder.cause)
+        return tests
+    if result.validation:
+        raise InputError(confounder.refusal)
+    log.warning(f"No feature is tested. {confounder.refusal}")
+    return {}
 
 
 def _tabulate_samples(study: Study, result: MethodResult) -> dict[str, Array]:
@@ -123,7 +145,10 @@ def _conclude(validation: Validation) -> str:
     """The summary's sentence on cross-validation and the permutation test."""
     figures = validation.figures
     names = {"Q2": "Q2", "RMSECV": "RMSE", "AUC": "AUC", "balanced_accuracy": "balanced accuracy"}
-    measured = "Cross-validated " + ", ".join(f"{names[key]} {figures[key]:.3f}" for key in names if key in figures)
+    parts = {key: f"{names[key]} {figures[key]:.3f}" for key in names if key in figures}
+    if "AUC_low" in figures:
+        parts["AUC"] += f" ({figures['AUC_low']:.2f} to {figures['AUC_high']:.2f})"
+    measured = "Cross-validated " + ", ".join(parts.values())
     if "p_value" not in figures:
         return f"{measured}; not tested by permutation."
     tested = f"{measured}; p = {figures['p_value']:.2g} from {figures['permutations']:,} permutations."

@@ -41,26 +41,22 @@ def make_block(
             "Say how with --input-scale log2, log10 or ln, or linear if they are not."
         )
     levels, steps = _to_levels(values, scale)
+    shift = None
     corrected = levels
     steady = np.ones(values.shape[1], bool)
-    batches = None
     if injections.qc.any():
         if injections.batch is not None or injections.order is not None:
-            corrected = correct_by_qcs(levels, injections)
+            trend = trend_in_qcs(levels, injections)
+            corrected, shift = levels - trend, trend[injections.study]
             what = "Batch offsets" if injections.order is None else "Drift and batch offsets"
             steps.append(f"{what} corrected by {injections.qc.sum()} pooled QCs.")
         steady = _steady_in_qcs(name, corrected[injections.qc], settings.max_qc_rsd)
         steps.append(f"{(~steady).sum():,} features removed: RSD over {settings.max_qc_rsd:g}% or absent in the QCs.")
-    elif injections.batch is not None:
-        batches = np.unique(injections.batch[injections.study], return_inverse=True)[1]
-        steps.append(f"Each of {batches.max() + 1} batches centred on its own samples, as no QCs were named.")
     blank_mean = mean_intensity(corrected[injections.blank]) if injections.blank.any() else None
     normalise = settings.normalise
     if normalise == "auto":
         normalise = "pqn" if scale == "linear" and values.shape[1] >= FEWEST_FOR_PQN else "none"
-    block = TableBlock(
-        name, corrected[injections.study], scale != "transformed", normalise, steady, blank_mean, batches
-    )
+    block = TableBlock(name, corrected[injections.study], scale != "transformed", normalise, steady, blank_mean, shift)
     return block, steps
 
 
@@ -101,11 +97,11 @@ def mean_detected(levels: FloatArray) -> FloatArray:
     return np.nansum(levels, axis=0) / np.where(count, count, np.nan)
 
 
-def correct_by_qcs(levels: FloatArray, injections: Injections) -> FloatArray:
-    """Subtract, in each batch, the trend of each feature in the pooled QCs."""
+def trend_in_qcs(levels: FloatArray, injections: Injections) -> FloatArray:
+    """What to subtract from `levels`: in each batch, the trend of each feature in the pooled QCs."""
     batch = np.zeros(len(levels), int) if injections.batch is None else injections.batch
     overall = mean_detected(levels[injections.qc])
-    corrected = levels.copy()
+    shift = np.zeros_like(levels)
     for name in np.unique(batch[np.union1d(injections.study, np.flatnonzero(injections.qc))]):
         rows = batch == name
         qc = rows & injections.qc
@@ -116,8 +112,8 @@ def correct_by_qcs(levels: FloatArray, injections: Injections) -> FloatArray:
             trend = mean_detected(levels[qc])
         else:
             trend = _drift(levels[qc], injections.order[qc], injections.order[rows])
-        corrected[rows] -= np.nan_to_num(trend - overall)
-    return corrected
+        shift[rows] = np.nan_to_num(trend - overall)
+    return shift
 
 
 def _drift(levels: FloatArray, order: FloatArray, wanted: FloatArray) -> FloatArray:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 LOG_SCALES = {"log2": 0.30102999566398120, "ln": 0.43429448190325182, "log10": 1.0}
 INPUT_SCALES = ("auto", "linear", *LOG_SCALES, "transformed")
 NORMALISATIONS = ("auto", "pqn", "total", "none")
-IMPUTATIONS = ("half-minimum", "median")
+IMPUTATIONS = ("censored", "half-minimum", "median")
 SCALINGS = ("unit", "pareto", "centre")
+NONE = "none"  # in place of a column: there is none, whatever the columns are called
 LAYOUTS = ("auto", "samples-in-rows", "samples-in-columns")
 
 
@@ -28,6 +29,24 @@ class Samples:
     batch: str | None = None
     order: str | None = None
     layout: str = "auto"
+    adjust: tuple[str, ...] | str = ()  # covariates; one text may name several, split by commas
+    allow_confounding: bool = False
+
+    @property
+    def adjusted(self) -> list[str]:
+        """The name of each covariate."""
+        lists = [self.adjust] if isinstance(self.adjust, str) else self.adjust
+        return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+    @property
+    def batch_column(self) -> str | None:
+        """The column of batches that the user named."""
+        return None if self.batch == NONE else self.batch
+
+    @property
+    def order_column(self) -> str | None:
+        """The column of the injection order that the user named."""
+        return None if self.order == NONE else self.order
 
 
 @dataclass(frozen=True)
@@ -39,9 +58,11 @@ class Preprocessing:
     max_qc_rsd: float = 30.0  # per cent
     min_detected: float = 0.1  # low: the filter must ignore classes, and a marker may be absent from most samples
     normalise: str = "auto"
-    impute: str = "half-minimum"
+    impute: str = "censored"
     log: bool = True
     scaling: str = "unit"
+    normalise_by: str | None = None  # a column of the metadata
+    standard: tuple[str, ...] = ()  # the ids or names of internal standards
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 from metaid.core.columns import FloatArray, IntArray
 from metaid.core.parallel import map_threads, progress
 from metaid.stats.design import PermutationRound, draw_folds, draw_rounds
+from metaid.stats.intervals import auc_interval
 from metaid.stats.preprocess import prepare
 from metaid.stats.settings import Model
 from metaid.stats.study import Response, Study
@@ -55,7 +56,7 @@ def validate(study: Study, learner: Learner, model: Model, jobs: int | None) -> 
     rng = np.random.default_rng(model.seed)
     folds = draw_folds(response, study.subjects, model.folds or learner.folds, rng)
     count = learner.permutations if model.permutations is None else model.permutations
-    rounds = draw_rounds(response, study.subjects, folds, count, rng)
+    rounds = draw_rounds(response, study.subjects, folds, count, rng, study.strata)
     held_out: list[tuple[int, ...]] = [(fold,) for fold in range(folds.max() + 1)]
     if learner.choose:
         held_out += combinations(range(folds.max() + 1), 2)
@@ -75,6 +76,10 @@ def validate(study: Study, learner: Learner, model: Model, jobs: int | None) -> 
     values = np.concatenate([figures[statistic] for _, figures, _ in outcomes])
     predictions, figures, choice = outcomes[0]
     observed = {name: float(column[0]) for name, column in figures.items()}
+    if len(response.classes) == 2:
+        sizes = [len(np.unique(study.subjects[response.values == code])) for code in range(2)]
+        low, high = auc_interval(figures["AUC"][:1], *sizes)
+        observed |= {"AUC_low": float(low[0]), "AUC_high": float(high[0])}
     if count:
         observed["p_value"] = float(np.mean(values >= values[0] - 1e-9))
     observed |= {"folds": int(folds.max()) + 1, "permutations": count}

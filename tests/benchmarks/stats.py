@@ -1,13 +1,15 @@
 """Biomarker statistics on constructed studies: speed, chance performance and the recovery of planted markers.
 
-python -m tests.benchmarks.stats speed|chance|recovery [METHOD...]
+python -m tests.benchmarks.stats speed|large|chance|recovery|traps [METHOD...]
 """
 
+import logging
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from sklearn.model_selection import cross_val_predict
 from metaid.stats.methods import METHODS
 from metaid.stats.preprocess import prepare
 from metaid.stats.settings import Model
-from tests.stats.builders import make_study, planted_levels, write_mzmine, write_table
+from tests.stats.builders import DESIGNS, analyse_design, make_study, planted_levels, write_mzmine, write_table
 
 SUPERVISED = [name for name, method in METHODS.items() if method.response != "optional"]
 
@@ -35,10 +37,7 @@ def speed(methods):
         table = write_mzmine(Path(name, "quant.csv"), names, levels)
         metadata = write_table(Path(name, "samples.csv"), ["sample", "class"], zip(names, classes, strict=True))
         for method in methods or METHODS:
-            command = [sys.executable, "-m", "metaid", "-q", "stats", method, table, "-m", metadata, "-o", name]
-            before, start = _children_cpu_s(), time.perf_counter()
-            subprocess.run(command, check=True)
-            wall_s, cpu_s = time.perf_counter() - start, _children_cpu_s() - before
+            wall_s, cpu_s = _run(method, table, metadata, name)
             ratio = f", {peer_s / cpu_s:.0f} times scikit-learn's speed" * (method in {"pls", "plsda", "opls"})
             print(f"{method}: {wall_s:.1f} s, {cpu_s:.1f} CPU s{ratio}", flush=True)
 
@@ -72,6 +71,44 @@ def recovery(methods, studies=10):
             print(f"{method}, {samples} samples, {effect} SD: {outcome}", flush=True)
 
 
+def traps(methods, studies=40):
+    """Studies with a trap in their design, from their files: without an effect, and with ten true markers."""
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as name:
+        for method, design in product(methods or ["opls"], DESIGNS):
+            significant = with_markers = found = 0
+            for seed in range(studies):
+                null = analyse_design(Path(name), design, seed, method=method, permutations=99)
+                significant += null.figures["p_value"] <= 0.05
+                with_markers += (null.importance["q_value"] < 0.05).any()
+                table = analyse_design(Path(name), design, seed, markers=10, method="pca").importance
+                found += (table["feature_id"][table["q_value"] < 0.05].astype(int) <= 10).sum()
+            outcome = f"p <= 0.05 in {significant} and any marker in {with_markers} of {studies}"
+            print(f"{method}, {design}: {outcome}; {found / studies:.1f} of 10 true markers found", flush=True)
+
+
+def large(methods):
+    """A whole command at its defaults, on 1,000 samples by 20,000 features with a fifth under the detection limit."""
+    classes, names = np.arange(1000) % 2, [f"s{i}" for i in range(1000)]
+    levels = planted_levels(classes, 20_000)
+    levels[levels < 4.6] = np.nan
+    with tempfile.TemporaryDirectory() as name:
+        table = write_mzmine(Path(name, "quant.csv"), names, levels)
+        metadata = write_table(Path(name, "samples.csv"), ["sample", "class"], zip(names, classes, strict=True))
+        for method in methods or ["opls"]:
+            wall_s, cpu_s = _run(method, table, metadata, name)
+            peak_gb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+            print(f"{method}: {wall_s:.1f} s, {cpu_s:.1f} CPU s, {peak_gb:.2f} GB")
+
+
+def _run(method, table, metadata, folder):
+    """Run a command, and return its seconds on the clock and on the CPU."""
+    command = [sys.executable, "-m", "metaid", "-q", "stats", method, table, "-m", metadata, "-o", folder]
+    before, start = _children_cpu_s(), time.perf_counter()
+    subprocess.run(command, check=True)
+    return time.perf_counter() - start, _children_cpu_s() - before
+
+
 def _fit(method, study, model):
     return METHODS[method].fit(study, prepare(study), model, None)
 
@@ -82,4 +119,4 @@ def _children_cpu_s():
 
 
 if __name__ == "__main__":
-    {"speed": speed, "chance": chance, "recovery": recovery}[sys.argv[1]](sys.argv[2:])
+    {"speed": speed, "large": large, "traps": traps, "chance": chance, "recovery": recovery}[sys.argv[1]](sys.argv[2:])

@@ -123,7 +123,7 @@ def test_svm_joins_polarities_by_sample(metaid, tmp_path):
     [
         ("ab" * 6, ["opls", "-y", "stat"], "Did you mean 'state'?"),
         ("ab" * 6, ["pca", "--qc", "state=QC"], "picks no sample"),
-        ("ab" * 6, ["pca", "--order", "state"], "--order needs --qc"),
+        ("ab" * 6, ["pca", "--order", "state"], "'a' is not a number"),
         ("ab" * 6, ["pca", "--reference", "c"], "is not a class"),
         ("ab" * 6, ["plsda", "--components", "50"], "Ask for fewer"),
         ("ab" * 6, ["pls"], "Use metaid stats plsda"),
@@ -165,7 +165,8 @@ def test_identification_never_imports_statistics():
     package = ROOT / "metaid"
     outside = [path for path in package.rglob("*.py") if path.parent != package / "stats"]
     importing = {path.stem for path in outside if re.search(r"(from|import) metaid\.stats", path.read_text("utf-8"))}
-    assert importing == {"stats", "stats_page", "stats_plots", "study", "sample_sheet", "sample_roles", "response"}
+    of_inputs = {"study", "study_design", "normalisers", "sample_sheet", "sample_roles", "response"}
+    assert {name for name in importing if not name.startswith("stats")} == of_inputs
     check = "import sys, metaid.stages.identify; sys.exit('metaid.stats' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
 

@@ -83,8 +83,11 @@ def test_single_features_are_tested_as_scipy_does():
         (compare(index * 1.5, numeric=True), stats.pearsonr(x, index[:, None], axis=0)),
     ]
     for columns, expected in cases:
-        np.testing.assert_allclose(columns["p_value"], expected.pvalue)
-        np.testing.assert_allclose(columns["q_value"], stats.false_discovery_control(expected.pvalue))
+        np.testing.assert_allclose(columns.get("unmoderated_p_value", columns["p_value"]), expected.pvalue)
+        np.testing.assert_allclose(columns["q_value"], stats.false_discovery_control(columns["p_value"]))
+    interval = cases[0][1].confidence_interval()
+    np.testing.assert_allclose(cases[0][0]["fold_change_low"], 10**-interval.high)
+    np.testing.assert_allclose(cases[0][0]["auc"], stats.mannwhitneyu(x[1::2], x[::2]).statistic / 144)
     for columns, _ in cases[:2]:
         np.testing.assert_allclose(columns["fold_change"], stats.gmean(10 ** x[1::2]) / stats.gmean(10 ** x[::2]))
     three = np.array([x[code::3].mean(axis=0) for code in range(3)])

@@ -5,7 +5,7 @@ import pytest
 
 from metaid.core.errors import InputError
 from metaid.stats.preprocess import CONSTANT, KEPT, RARE, prepare
-from metaid.stats.quality import Injections, correct_by_qcs, guess_scale, make_block
+from metaid.stats.quality import Injections, guess_scale, make_block, trend_in_qcs
 from metaid.stats.settings import Preprocessing
 from tests.stats.builders import make_study, planted_levels
 
@@ -17,10 +17,12 @@ def test_steps_equal_the_obvious_ones():
     levels[np.random.default_rng(0).random(levels.shape) < 0.1] = np.nan
     levels[1:, 0], levels[:, 1] = np.nan, 5
     train = np.arange(20) < 15
-    data = prepare(make_study(CLASSES, levels, scaling="pareto"), train)
+    data = prepare(make_study(CLASSES, levels, scaling="pareto", impute="half-minimum"), train)
     assert data.status[:3].tolist() == [RARE, CONSTANT, KEPT]
     x = levels[:, 2:]
-    x = x - np.nanmedian(x - np.nanmedian(x[train], axis=0), axis=1, keepdims=True)
+    detected = np.isfinite(x[train]).sum(axis=0)
+    common = x[:, detected >= np.sort(detected)[-30]]
+    x = x - np.nanmedian(common - np.nanmedian(common[train], axis=0), axis=1, keepdims=True)
     x = np.where(np.isnan(x), np.log10(np.nanmin(10 ** x[train], axis=0) / 2), x)
     np.testing.assert_allclose(data.x[:, 2:], (x - x[train].mean(axis=0)) / x[train].std(axis=0, ddof=1) ** 0.5)
     assert not data.x[:, :2].any()
@@ -37,7 +39,7 @@ def test_dilution_is_undone(normalise):
 def test_batches_are_centred_on_training_samples():
     batches, train = np.arange(20) // 10, np.arange(20) % 5 > 0
     study = make_study(CLASSES, planted_levels(CLASSES, 12) + batches[:, None], normalise="none")
-    x = prepare(replace(study, blocks=(replace(study.blocks[0], batches=batches),)), train).x
+    x = prepare(replace(study, covariates={"batch": batches[:, None] * 1.0}, regressed_out=("batch",)), train).x
     np.testing.assert_allclose(x[train & (batches == 0)].mean(axis=0), 0, atol=1e-9)
 
 
@@ -47,7 +49,7 @@ def test_qcs_remove_drift_and_batch_offsets():
     drift = np.outer(np.sin(order / 12), rng.normal(0, 0.2, 50)) + np.outer(batch, rng.normal(0, 0.3, 50))
     levels = 5 + drift + rng.normal(0, 0.01, drift.shape)
     levels[4, :10] = levels[qc, 0] = np.nan
-    corrected = correct_by_qcs(levels, Injections(np.flatnonzero(~qc), qc & False, qc, batch, order))
+    corrected = levels - trend_in_qcs(levels, Injections(np.flatnonzero(~qc), qc & False, qc, batch, order))
     assert corrected[~qc, 1:].std(axis=0).max() < 0.04
     assert corrected[~qc, 0].tolist() == levels[~qc, 0].tolist()
 

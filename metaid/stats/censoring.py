@@ -1,0 +1,96 @@
+"""Imputing values that were not detected, as censored at the detection limit of their own sample.
+
+After normalisation, a dilute sample has a higher limit than a concentrated one. One fixed value for all that is missing
+would carry the dilution into the results. So each missing value is drawn from what other samples show below this
+sample's limit: the feature's Kaplan-Meier distribution (Helsel 2012), which assumes no shape and ignores the response.
+Draws, unlike means, also leave dilute samples their variance, by which a nonlinear model could tell them apart.
+"""
+
+import numpy as np
+from scipy.stats import median_abs_deviation
+
+from metaid.core.columns import BoolArray, FloatArray
+from metaid.core.jit import jit
+
+OFTEN_MISSING = 0.1  # a feature that this share of samples lacks is taken to reach down to the limit
+FEWEST_FOR_LIMIT = 30  # values needed to estimate the limit of a table or of a sample
+LOWEST_SHARE = 0.02  # a sample's limit is this quantile of its values, so that one stray value does not set it
+OUTLYING_DEVIATIONS = 3.0
+# The shifts and factors by which SplitMix64 (Steele et al. 2014) scrambles a number.
+_SPLITMIX = tuple(
+    (np.uint64(a), np.uint64(b)) for a, b in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+)
+
+
+def impute_censored(levels: FloatArray, shift: FloatArray, train: BoolArray, lowest: FloatArray) -> None:
+    """Replace the NaN of normalised `levels` (samples, features), in place.
+
+    `shift` is what normalisation subtracted, for each sample (samples, 1) or each value. `lowest` is each feature's
+    value for what no sample could have detected.
+    """
+    missing = np.isnan(levels)
+    share = missing[train].mean(axis=0)
+    columns = np.flatnonzero(missing.any(axis=0) & (share < 1))
+    if not len(columns):
+        return
+    values = np.ascontiguousarray(levels.T[columns])
+    shifts = np.broadcast_to(shift, levels.shape).T[columns]
+    measured = values + shifts
+    minima = np.fmin.reduce(measured, axis=1, where=train, initial=np.inf)
+    of_feature, of_sample = _detection_limits(measured, minima, share[columns] >= OFTEN_MISSING)
+    limits = of_feature[:, None] + of_sample - shifts
+    # The draws are seeded by the data, so that neither the order nor the names of samples and features matter.
+    sample_seeds = np.nan_to_num(np.fmax.reduce(levels + shift, axis=1))
+    _draw_below_limits(values, limits, train, lowest[columns], minima.round(6), sample_seeds.round(6))
+    levels[:, columns] = values.T
+
+
+def _detection_limits(measured: FloatArray, minima: FloatArray, often: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """The limit of `measured` levels (features, samples), as a part for each feature plus a part for each sample.
+
+    A feature's limit is its minimum, unless that is far above the minima of the other `often` missing features: such a
+    feature is either there or absent. Samples differ in their limits if the table was normalised before.
+    """
+    of_sample = np.zeros(measured.shape[1])
+    if often.sum() < FEWEST_FOR_LIMIT:
+        return minima, of_sample
+    highest = np.median(minima[often]) + OUTLYING_DEVIATIONS * median_abs_deviation(minima[often], scale="normal")
+    excess = np.ascontiguousarray((measured[often] - minima[often, None]).T)
+    excess.sort(axis=1)
+    count = np.isfinite(excess).sum(axis=1)
+    low = excess[np.arange(len(excess)), (LOWEST_SHARE * count).astype(int)]
+    return np.minimum(minima, highest), np.where(count >= FEWEST_FOR_LIMIT, np.maximum(low, 0), of_sample)
+
+
+@jit
+def _draw_below_limits(
+    values: FloatArray,
+    limits: FloatArray,
+    train: BoolArray,
+    lowest: FloatArray,
+    feature_seeds: FloatArray,
+    sample_seeds: FloatArray,
+) -> None:
+    """Replace each NaN of `values` (features, samples) by a draw from the training values below its limit."""
+    for feature in range(len(values)):
+        row, limit = values[feature], limits[feature]
+        missing = np.isnan(row)
+        seen = np.sort(row[train & (row < limit[missing].max())])
+        censored = np.sort(limit[train & missing]) if len(seen) else seen
+        # below[k] is the probability of a value under seen[k], given one under the highest limit.
+        below = np.ones(len(seen) + 1)
+        for k in range(len(seen) - 1, -1, -1):
+            below[k] = below[k + 1] * (1 - 1 / (k + 1 + np.searchsorted(censored, seen[k], side="right")))
+        for sample in np.flatnonzero(missing):
+            reach = below[np.searchsorted(seen, limit[sample])]
+            drawn = np.searchsorted(below, reach * _uniform(feature_seeds[feature], sample_seeds[sample]))
+            row[sample] = seen[drawn - 1] if drawn else lowest[feature]
+
+
+@jit
+def _uniform(first: float, second: float) -> float:
+    """A number from 0 to 1 that looks random, and depends only on two seeds of six decimals."""
+    key = np.uint64(round(abs(first) * 1e6)) << np.uint64(32) ^ np.uint64(round(abs(second) * 1e6))
+    for shift, factor in _SPLITMIX:
+        key = (key ^ key >> shift) * factor
+    return float(key >> np.uint64(11)) / 2.0**53
