@@ -30,6 +30,7 @@ _API = {
     "evaluate": "stages.evaluate.evaluate",
     "describe_stage": "stages.info.describe_stage",
     "compute_statistics": "stages.stats.stats",
+    "analyse_frame": "stages.stats_frames.analyse_frame",
     "Evidence": "rank.settings.Evidence",
     "HoldOut": "stages.parse.HoldOut",
     "Samples": "stats.settings.Samples",

@@ -55,6 +55,7 @@ _INPUT = [
     _column("--group", "The subject, whose samples stay in one fold; or none.  [default: found from the samples]"),
     _setting("--adjust", str, "Covariates, as in age,bmi.", metavar="COLUMNS", multiple=True),
     click.option("--ranks", type=options.PATH, multiple=True, help="ranks.h5 of the same run, to name the features."),
+    click.option("--sets", type=options.PATH, help="Rows of a set's name and InChIKeys, to test for enrichment."),
 ]
 _PREPARATION = [
     _selector("--keep", "Study only these samples: COLUMN=VALUE or a name, with * for any text. May repeat."),
@@ -96,8 +97,8 @@ def _validation(folds: int, permutations: int) -> list[Callable[..., Any]]:
 def command() -> None:
     """Find the features that separate a study's groups.
 
-    Each method reads quantification tables (MZmine, GNPS, MS-DIAL, MetaboAnalyst or a plain matrix), and writes
-    report.html, summary.tsv, scores.tsv, importance.tsv and stats.h5.
+    Each method reads quantification tables (of MZmine, MS-DIAL, XCMS and others, or a plain matrix), and writes
+    report.html, its tables and figures, and stats.h5.
 
     \b
     Example:

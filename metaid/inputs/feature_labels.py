@@ -13,6 +13,11 @@ from metaid.formats.tables.feature_table import FeatureTable, join_features
 from metaid.inputs.study import LoadedStudy
 
 HIT_COLUMNS = ("formula", "adduct", "name", "inchikey", "smiles")
+# These say how the feature relates to its compound, and what is known of it short of a structure.
+TEXT_COLUMNS = ("ion_group", "relation", "classes")
+# The columns that not every file of ranks has, with their names here: `q_value` is that of the feature's test.
+FURTHER_TEXTS = ("annotation", "annotation_kind")
+FURTHER_NUMBERS = {"annotation_confidence": "annotation_confidence", "q_value": "hit_q_value"}
 
 
 def label_features(loaded: LoadedStudy, ranks: Sequence[Path]) -> dict[str, Array]:
@@ -33,6 +38,12 @@ def label_features(loaded: LoadedStudy, ranks: Sequence[Path]) -> dict[str, Arra
         # The best structure need not have the best formula, and must be shown with its own (`hit_formula`).
         labels[key] = texts(hit.get(f"hit_{key}") or hit.get(key) or "" for hit in hits)
     labels["confidence"] = np.array([hit.get("confidence") for hit in hits], float)
+    labels["level"] = texts(str(hit.get("level") or "") for hit in hits)
+    present = {key for hit in hits for key in hit}
+    for key in (*TEXT_COLUMNS, *filter(present.__contains__, FURTHER_TEXTS)):
+        labels[key] = texts(hit.get(key) or "" for hit in hits)
+    for key in filter(present.__contains__, FURTHER_NUMBERS):
+        labels[FURTHER_NUMBERS[key]] = np.array([hit.get(key) for hit in hits], float)
     hit_rt_s = np.array([hit.get("rt_s") for hit in hits], float)
     labels["rt_s"] = np.where(np.isnan(labels["rt_s"]), hit_rt_s, labels["rt_s"])
     return labels

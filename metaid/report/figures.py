@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -32,13 +33,23 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def draw_svg(draw: Callable[[Axes], None], size_in: tuple[float, float] = (5.4, 4.0)) -> str:
-    """Call `draw` on new axes, and return the figure as an SVG element."""
+def draw_svg(draw: Callable[[Axes], None], size_in: tuple[float, float] = (5.4, 4.0)) -> tuple[str, str]:
+    """Call `draw` on new axes, and return the figure as two SVG elements.
+
+    The first is for a page, and has as pixels whatever `draw` marks as rasterized. The second is all vectors.
+    """
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         figure = Figure(size_in)
-        stream = io.StringIO()
         draw(figure.add_axes((0.125, 0.125, 0.835, 0.775)))
-        figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    document = stream.getvalue()
-    return document[document.index("<svg") :]
+        compact = _save(figure)
+        rasterized = figure.findobj(Artist.get_rasterized)
+        for artist in rasterized:
+            artist.set_rasterized(False)
+        return compact, _save(figure) if rasterized else compact
+
+
+def _save(figure: Figure) -> str:
+    stream = io.StringIO()
+    figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return '<svg class="metaid-figure"' + stream.getvalue().partition("<svg")[2]

@@ -1,5 +1,6 @@
 """The HTML report of one analysis."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,16 @@ from metaid.core.columns import FloatArray, IntArray
 from metaid.report import stats_plots as plots
 from metaid.report.figures import draw_svg
 from metaid.report.page import number, render
+from metaid.report.stats_methods import describe_methods
+from metaid.report.stats_values import values_svg
 from metaid.stats.findings import Findings
+from metaid.stats.markers import CREDIBLE
 from metaid.stats.study import Response
 from metaid.stats.univariate import SIGNIFICANCE
 
 FEATURES_SHOWN = 25
 STRUCTURES_SHOWN = 15
-SEARCHED_FOR_STRUCTURES = 100  # many features have no spectrum, so structures are sought further down
+SETS_SHOWN = 15
 
 _IMPORTANCE = {
     "vip": ("VIP", "Variable importance in projection: above 1 is more than average."),
@@ -47,7 +51,8 @@ class Plot:
 
     title: str
     caption: str
-    svg: str
+    svg: str  # for the page
+    vector_svg: str  # for its own file
 
 
 @dataclass(frozen=True)
@@ -59,34 +64,48 @@ class EffectColumn:
     meaning: str  # a sentence
 
 
-def render_report(findings: Findings, warnings: list[str]) -> str:
-    """The whole page, with its plots and structures embedded."""
+def render_report(findings: Findings, warnings: list[str]) -> tuple[str, dict[str, str]]:
+    """The whole page, with its plots and structures embedded, and each of its plots as SVG under a file name."""
     table = findings.importance
     kept = np.flatnonzero(table["status"] == "ok")
+    compounds = kept[findings.main_rows[kept] == kept]
     in_panel = np.flatnonzero(table.get("in_panel", np.zeros(0)) == 1)
-    top = np.union1d(kept[:FEATURES_SHOWN], in_panel)
+    top = np.union1d(compounds[:FEATURES_SHOWN], in_panel)
+    named = _credible_markers(findings, compounds)
+    rows = {index: _feature_row(findings, index) for index in np.union1d(top, named).tolist()}
+    drawn = [*_sample_plots(findings), *_validation_plots(findings), *_feature_plots(findings, kept, top)]
+    if len(top) > 1:
+        caption = "The most important features, and all samples. These features were picked from the same data."
+        levels, labels = findings.levels[:, findings.features[top]], [rows[index]["label"] for index in top.tolist()]
+        drawn.append(_plot("Heatmap", caption, plots.heatmap, levels, labels, findings.study.response))
     importance_name, importance_meaning = _IMPORTANCE[_importance_column(findings)]
-    return render(
+    page = render(
         "stats.html",
         title=findings.result.title,
         summary=findings.summary,
         warnings=warnings,
         is_chance=findings.figures.get("p_value", 0) > SIGNIFICANCE,
         tiles=[_tile(name, value) for name, value in findings.figures.items() if name not in _WITHOUT_TILE],
-        plots=[*_sample_plots(findings), *_validation_plots(findings), *_feature_plots(findings, kept, top)],
-        top=[_feature_row(findings, index) for index in top.tolist()],
-        named=_rows_with_structures(findings, np.union1d(kept[:SEARCHED_FOR_STRUCTURES], in_panel)),
+        plots=drawn,
+        top=[rows[index] for index in top.tolist()],
+        named=[_with_structure(rows[index]) for index in named.tolist()],
+        is_identified=bool(findings.markers),
+        credible=CREDIBLE,
+        enriched=_enriched_sets(findings),
         importance_name=importance_name,
         importance_meaning=importance_meaning,
         effect=_effect_column(findings),
         steps=zip([block.name for block in findings.study.blocks], findings.steps, strict=True),
         validation=findings.result.validation,
+        methods=describe_methods(findings),
     )
+    files = {re.sub(r"\W", "_", plot.title.lower()) + ".svg": plot.vector_svg for plot in drawn}
+    return page, files | {f"rank_{row['rank']}.svg": row["values_svg"] for row in rows.values()}
 
 
 def _plot(title: str, caption: str, draw: Callable[..., None], *arguments: Any) -> Plot:
     """Render a function of `stats_plots`, which gets the `arguments` after its axes."""
-    return Plot(title, caption, draw_svg(lambda axes: draw(axes, *arguments)))
+    return Plot(title, caption, *draw_svg(lambda axes: draw(axes, *arguments)))
 
 
 def _sample_plots(findings: Findings) -> Iterator[Plot]:
@@ -208,7 +227,17 @@ def _feature_row(findings: Findings, index: int) -> dict[str, Any]:
         f"m/z\xa0{row['mz']:.4f}" if np.isfinite(row["mz"]) else "",
         f"{row['rt_s'] / 60:.2f}\xa0min" if np.isfinite(row["rt_s"]) else "",
     ]
+    is_credible = row.get("confidence", 0) >= CREDIBLE
+    annotation = row.get("annotation") or (row["name"] if is_credible else "")
+    label = f"{row['feature_id']} {annotation or row['table_name']}".strip()
+    study, column = findings.study, findings.features[index]
+    block, start = next((b, at.start) for b, at in zip(study.blocks, study.columns, strict=True) if column < at.stop)
+    imputed = np.isnan(block.levels[:, column - start])
     return row | {
+        "label": label,
+        "annotation": annotation,
+        "other_ions": int((findings.main_rows == findings.main_rows[index]).sum()) - 1,
+        "values_svg": values_svg(label, findings.levels[:, column], imputed, study.response, block.is_log10),
         "rank": index + 1,
         "importance": importance,
         "percent": round(100 * max(0, importance) / (largest or 1)),
@@ -216,16 +245,27 @@ def _feature_row(findings: Findings, index: int) -> dict[str, Any]:
     }
 
 
-def _rows_with_structures(findings: Findings, searched: IntArray) -> list[dict[str, Any]]:
-    """The first of the `searched` features that have a structure and any importance, each with its drawing."""
-    table = findings.importance
-    if "smiles" not in table:
-        return []
+def _credible_markers(findings: Findings, compounds: IntArray) -> IntArray:
+    """The first of the `compounds` (rows of the importance table) with a credible structure that pass their test."""
+    if not (markers := findings.markers):
+        return compounds[:0]
+    credible = (markers["confidence"] >= CREDIBLE) & (markers["smiles"] != "")
+    if "q_value" in markers:
+        credible &= markers["q_value"] < SIGNIFICANCE
+    return compounds[credible][:STRUCTURES_SHOWN]
+
+
+def _with_structure(row: dict[str, Any]) -> dict[str, Any]:
     from metaid.report.structures import structure_svg  # RDKit is slow to import
 
-    importance = table[_importance_column(findings)]
-    shown = [index for index in searched.tolist() if table["smiles"][index] and importance[index]][:STRUCTURES_SHOWN]
-    return [_feature_row(findings, index) | {"svg": structure_svg(table["smiles"][index])} for index in shown]
+    return row | {"svg": structure_svg(row["smiles"])}
+
+
+def _enriched_sets(findings: Findings) -> list[dict[str, Any]]:
+    """The best rows of the enrichment table that pass the false discovery rate."""
+    table = findings.enrichment
+    rows = np.flatnonzero(table["q_value"] < SIGNIFICANCE)[:SETS_SHOWN] if table else []
+    return [{name: column[row] for name, column in table.items()} for row in rows]
 
 
 def _tile(name: str, value: float) -> tuple[str, str]:

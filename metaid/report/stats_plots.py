@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Ellipse
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Ellipse, Patch
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
+from scipy.cluster.hierarchy import dendrogram, linkage
 from sklearn.metrics import auc, roc_curve
 
 from metaid.core.columns import BoolArray, FloatArray, IntArray, TextArray
@@ -19,6 +22,7 @@ ELLIPSE_LEVEL = 0.95
 MOST_LABELS = 6
 MOST_IN_LEGEND = 12
 MOST_VECTOR_POINTS = 1000  # more are embedded as pixels, to keep pages small
+HEATMAP_RANGE = 2.5  # standard deviations
 _MARKERS = "o^sDv"
 _LONGEST_LABEL = 24
 
@@ -72,7 +76,7 @@ def roc(axes: Axes, validation: Validation, response: Response) -> None:
     ):
         false_rate, true_rate, _ = roc_curve(target, margin)
         lines += axes.plot(false_rate, true_rate, color=COLOURS[code % len(COLOURS)], linewidth=1.8)
-        labels.append(f"{_shorten(response.classes[code])}: AUC {auc(false_rate, true_rate):.3f}")
+        labels.append(f"{shorten(response.classes[code])}: AUC {auc(false_rate, true_rate):.3f}")
     axes.set(xlabel="False positive rate", ylabel="True positive rate")
     axes.legend(lines, labels, loc="lower right")
 
@@ -110,6 +114,45 @@ def u_matrix(axes: Axes, distances: FloatArray, nodes: IntArray, response: Respo
         axis.set_major_locator(MaxNLocator(integer=True))
 
 
+def heatmap(axes: Axes, levels: FloatArray, names: Sequence[str], response: Response | None) -> None:
+    """The standardised `levels` (samples, features) of a few features, with both clustered by Ward's method."""
+    scaled = ((levels - levels.mean(axis=0)) / levels.std(axis=0, ddof=1)).T
+    axes.set_position((0.08, 0.1, 0.65, 0.7))
+    rows = _draw_dendrogram(axes.inset_axes((-0.11, 0, 0.105, 1)), scaled, sideways=True)
+    columns = _draw_dendrogram(axes.inset_axes((0, 1.055, 1, 0.13)), scaled.T, sideways=False)
+    limits: dict[str, Any] = {"vmin": -HEATMAP_RANGE, "vmax": HEATMAP_RANGE}
+    mesh = axes.pcolormesh(
+        scaled[rows][:, columns], cmap="RdBu_r", rasterized=scaled.size > MOST_VECTOR_POINTS, **limits
+    )
+    axes.set_axis_off()
+    for place, row in enumerate(rows):
+        axes.text(1.01 * len(columns), place + 0.5, shorten(names[row]), va="center", fontsize=6.5)
+    bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((0, -0.05, 0.4, 0.025)), location="bottom", ticks=[-2, 0, 2])
+    bar.outline.set_visible(False)
+    axes.text(0.42, -0.055, "standard deviations", transform=axes.transAxes, color=MUTED)
+    if response:
+        strip = axes.inset_axes((0, 1.01, 1, 0.035))
+        strip.set_axis_off()
+        colours = [COLOURS[code % len(COLOURS)] for code in range(len(response.classes))]
+        strip.pcolormesh(response.values[None, columns], cmap=ListedColormap(colours) if colours else "viridis")
+        if 0 < len(colours) <= MOST_IN_LEGEND:
+            handles, labels = [Patch(color=one) for one in colours], [shorten(name, 16) for name in response.classes]
+            axes.figure.legend(handles, labels, loc="upper center", ncols=4, borderaxespad=0, handlelength=0.8)
+        elif not colours:
+            strip.text(1.01 * len(columns), 0.5, shorten(response.name), va="center", fontsize=6.5)
+
+
+def _draw_dendrogram(axes: Axes, points: FloatArray, sideways: bool) -> list[int]:
+    """Cluster the rows of `points`, draw their tree, and return them in the order of its leaves."""
+    tree = dendrogram(linkage(points, "ward"), no_plot=True)
+    lines = np.stack([tree["icoord"], tree["dcoord"]], axis=-1)
+    along, height = (0, 10 * len(points)), 1.02 * lines[..., 1].max() or 1  # SciPy sets leaves ten apart
+    axes.add_collection(LineCollection(list(lines[..., ::-1] if sideways else lines), colors=MUTED, linewidths=0.6))
+    axes.set(xlim=(height, 0) if sideways else along, ylim=along if sideways else (0, height))
+    axes.set_axis_off()
+    return tree["leaves"]
+
+
 def _scatter_samples(axes: Axes, points: FloatArray, response: Response | None) -> None:
     """Draw samples as points, coloured by the response."""
 
@@ -125,14 +168,14 @@ def _scatter_samples(axes: Axes, points: FloatArray, response: Response | None) 
         bar = axes.figure.colorbar(dots, cax=axes.inset_axes((0.55, 1.01, 0.45, 0.025)), location="top")
         bar.outline.set_visible(False)
         bar.ax.tick_params(length=2, pad=1)
-        axes.text(0.53, 1.01, _shorten(response.name), transform=axes.transAxes, ha="right")
+        axes.text(0.53, 1.01, shorten(response.name), transform=axes.transAxes, ha="right")
     else:
         handles = [
             scatter(response.values == code, color=COLOURS[code % len(COLOURS)], marker=_MARKERS[code % len(_MARKERS)])
             for code in range(len(response.classes))
         ]
         if len(handles) <= MOST_IN_LEGEND:
-            _legend(axes, handles, [_shorten(name) for name in response.classes])
+            _legend(axes, handles, [shorten(name) for name in response.classes])
 
 
 def _legend(axes: Axes, handles: list, labels: list[str]) -> None:
@@ -152,7 +195,7 @@ def _label_points(axes: Axes, points: FloatArray, names: TextArray) -> None:
     """Name the first few points, skipping any whose name would cover another."""
     axes.autoscale_view()
     taken: list[tuple[float, float, float]] = []  # each label's left end, right end and height, as shares of the axes
-    for point, name in zip(points, map(_shorten, names), strict=True):
+    for point, name in zip(points, map(shorten, names), strict=True):
         x, y = axes.transLimits.transform(point)
         width = 0.015 * len(name) + 0.02
         leftwards = x > 0.5
@@ -165,6 +208,7 @@ def _label_points(axes: Axes, points: FloatArray, names: TextArray) -> None:
             axes.annotate(name, point, offset, textcoords="offset points", ha=side, fontsize=7.5, color=INK)
 
 
-def _shorten(text: str) -> str:
+def shorten(text: str, longest: int = _LONGEST_LABEL) -> str:
+    """A label of at most `longest` printable characters."""
     text = "".join(filter(str.isprintable, text))
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    return text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 
 from metaid.core.errors import InputError
-from metaid.results import query_tables, rank_tables, reference_tables
+from metaid.results import query_tables, rank_tables, reference_tables, stats_tables
 from metaid.results.columns import Columns
 from metaid.store.stage import KINDS, open_stage
 
@@ -37,6 +37,7 @@ _TABLES: dict[str, dict[str, Callable[[h5py.File], Iterator[Columns]]]] = {
         "classes": query_tables.classes,
         "edges": rank_tables.edges,
     },
+    "stats": {**stats_tables.READERS},
 }
 
 

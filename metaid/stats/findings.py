@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import Array, texts
+from metaid.core.columns import Array, FloatArray, IntArray, texts
 from metaid.core.errors import InputError
 from metaid.stats.checks import note_uneven_dilution, require_two_dimensions
+from metaid.stats.enrichment import StructureSets, enrich
+from metaid.stats.markers import find_main_ions, tabulate_markers
 from metaid.stats.methods import METHODS
-from metaid.stats.preprocess import STATUS_NAMES, Prepared, describe, prepare
+from metaid.stats.preprocess import KEPT, STATUS_NAMES, Prepared, describe, prepare
 from metaid.stats.result import MethodResult, numbered
 from metaid.stats.settings import Model
 from metaid.stats.study import Study
@@ -31,20 +33,47 @@ class Findings:
     arrays: dict[str, Array]  # `MethodResult.arrays`, and the results of the permutations
     steps: list[list[str]]  # for each table, a sentence for each step of its preprocessing
     summary: list[str]  # the conclusion, in sentences
+    test: str  # the name of the single features' test, if there was one
+    seed: int
+    levels: FloatArray  # (samples, features): `Prepared.levels`
+    features: IntArray  # for each row of `importance`, its column of `levels`
+    main_rows: IntArray  # for each row of `importance`, the row of its compound's main ion
+    markers: dict[str, Array]  # a row for each compound; empty unless the features are identified
+    enrichment: dict[str, Array]  # a row for each set and direction; empty unless markers are tested
 
     @property
     def tables(self) -> dict[str, dict[str, Array]]:
-        """The columns of the three output tables, by the tables' names."""
+        """The columns of the output tables, by the tables' names."""
         summary: dict[str, Array] = {"figure": texts(self.figures), "value": np.array([*self.figures.values()], float)}
-        return {"summary": summary, "scores": self.scores, "importance": self.importance}
+        tables = {"summary": summary, "scores": self.scores, "importance": self.importance}
+        return tables | {name: table for name in ("markers", "enrichment") if (table := getattr(self, name))}
+
+    @property
+    def matrix(self) -> tuple[dict[str, Array], FloatArray]:
+        """The features that passed the filters, in their tables' order: their labels, and their processed values.
+
+        The values (features, samples) are normalised and imputed intensities, or on the table's own scale.
+        """
+        rows = np.argsort(self.features)
+        rows = rows[self.importance["status"][rows] == STATUS_NAMES[KEPT]]
+        values = self.levels.T[self.features[rows]]
+        np.power(10.0, values, out=values, where=self.study.is_log10[self.features[rows], None])
+        return {name: self.importance[name][rows] for name in ("source", "feature_id", "mz", "rt_s")}, values
 
 
 def analyse(
-    method: str, study: Study, labels: dict[str, Array], steps: list[list[str]], model: Model, jobs: int | None
+    method: str,
+    study: Study,
+    labels: dict[str, Array],
+    steps: list[list[str]],
+    model: Model,
+    jobs: int | None,
+    sets: StructureSets | None = None,
 ) -> Findings:
     """Preprocess a study, fit one of `METHODS`, and test each feature on its own.
 
     `labels` are the columns that identify the features. `steps` says for each table what was done when it was loaded.
+    `sets` are tested for enrichment, beside the predicted classes.
     """
     confounder = study.confounder
     if confounder and confounder.stops_at_once and METHODS[method].response != "optional":
@@ -56,6 +85,7 @@ def analyse(
     summary = [_introduce(study, result)]
     arrays = dict(result.arrays)
     tests: dict[str, Array] = {}
+    test = ""
     if result.validation:
         figures |= result.validation.figures
         summary.append(_conclude(result.validation))
@@ -68,13 +98,49 @@ def analyse(
         summary.append(
             f"{count:,} of {data.kept.sum():,} features pass a {SIGNIFICANCE:.0%} false discovery rate ({test})."
         )
-        summary += note_uneven_dilution(study, data)
     steps = [
         [*before, *describe(block, data.status[columns], study)]
         for before, block, columns in zip(steps, study.blocks, study.columns, strict=True)
     ]
-    importance = _rank_features(labels, result, tests, data)
-    return Findings(study, result, figures, _tabulate_samples(study, result), importance, arrays, steps, summary)
+    main_ions = find_main_ions(labels, data.kept)
+    is_identified = "ion_group" in labels
+    if is_identified:
+        labels = labels | {"main_ion": labels["feature_id"][main_ions]}
+    importance, order = _rank_features(labels, result, tests, data)
+    main_rows = np.argsort(order)[main_ions[order]]
+    markers = tabulate_markers(importance, main_rows) if is_identified else {}
+    enrichment = enrich(markers, sets or {}) if markers and tests else {}
+    if enrichment:
+        summary.append(_count_compounds(markers, enrichment))
+    if tests:
+        summary += note_uneven_dilution(study, data)
+    return Findings(
+        study=study,
+        result=result,
+        figures=figures,
+        scores=_tabulate_samples(study, result),
+        importance=importance,
+        arrays=arrays,
+        steps=steps,
+        summary=summary,
+        test=test if tests else "",
+        seed=model.seed,
+        levels=data.levels,
+        features=order,
+        main_rows=main_rows,
+        markers=markers,
+        enrichment=enrichment,
+    )
+
+
+def _count_compounds(markers: dict[str, Array], enrichment: dict[str, Array]) -> str:
+    """The summary's sentence on markers as compounds."""
+    q = markers["q_value"]
+    enriched = len(set(enrichment["set"][enrichment["q_value"] < SIGNIFICANCE]))
+    return (
+        f"With the ions of one compound counted once, {(q < SIGNIFICANCE).sum():,} of {len(q):,} pass. "
+        f"Classes or sets that are enriched among them: {enriched}."
+    )
 
 
 def _check_confounder(study: Study, result: MethodResult, tests: dict[str, Array]) -> dict[str, Array]:
@@ -112,8 +178,8 @@ def _tabulate_samples(study: Study, result: MethodResult) -> dict[str, Array]:
 
 def _rank_features(
     labels: dict[str, Array], result: MethodResult, tests: dict[str, Array], data: Prepared
-) -> dict[str, Array]:
-    """The importance table: features by falling importance, with ties broken by p-value."""
+) -> tuple[dict[str, Array], IntArray]:
+    """The importance table, and each row's feature: by falling importance, with ties broken by p-value."""
     ties = tests.get("p_value", np.zeros(len(data.kept)))
     order = np.lexsort([ties, -result.importance.round(12), ~data.kept])
     measures = {
@@ -121,7 +187,7 @@ def _rank_features(
         for name, column in (result.features | tests).items()
     }
     columns = labels | {"status": texts(STATUS_NAMES)[data.status]} | measures
-    return {name: column[order] for name, column in columns.items()}
+    return {name: column[order] for name, column in columns.items()}, order
 
 
 def _introduce(study: Study, result: MethodResult) -> str:

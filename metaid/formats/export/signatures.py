@@ -17,7 +17,12 @@ _ANY = ".*"  # a database's own columns, or those of a statistical method
 _FEATURE_COLUMNS = "source feature_id status reason precursor_mz polarity adduct rt_s n_spectra n_peaks ccs line"
 _IDENTIFIED = _header(_FEATURE_COLUMNS, "stated_adduct")
 _CANDIDATES = _header("source feature_id rank score confidence formula adduct inchikey smiles name ids", _ANY)
+_SUMMARY = _header("figure value")
+_SCORES = _header(r"sample (?:response[\t,])?(?:t|pc|panel_pc)1", _ANY)
+_IMPORTANCE = _header("source feature_id mz rt_s table_name", _ANY)
+_ENRICHMENT = _header("set kind direction markers_in_set", "feature_ids")
 _OTHER_TABLES = (
+    *(_SUMMARY, _SCORES, _IMPORTANCE, _ENRICHMENT),
     _header(_FEATURE_COLUMNS, "collision_energy"),
     _header("source feature_id rank formula adduct score explained_intensity", "n_fragments"),
     _header("source feature_id formula adduct (?:substructure|class)", "probability"),
@@ -43,6 +48,11 @@ TREES_SVG = re.compile(r'\A<svg [^>]* fill="#1c2530"><rect width="100%" height="
 GRAPHML = re.compile(r'\A<\?xml .*\n<graphml .*\n(?:<key .*\n)*<graph id="features" edgedefault="undirected">\n')
 HITS_PAGE = re.compile(_PAGE + r'<nav id="overview" [^>]*data-recipe="')
 STATS_PAGE = re.compile(r"\A<!DOCTYPE html>(?s:.*?)script-src 'none'\">\r?\n<title>.* · metaid</title>")
-STATS_SUMMARY = re.compile(_header("figure value"))
-STATS_SCORES = re.compile(_header(r"sample (?:response\t)?(?:t|pc|panel_pc)1", _ANY))
-STATS_IMPORTANCE = re.compile(_header("source feature_id mz rt_s table_name", _ANY))
+STATS_SUMMARY = re.compile(_SUMMARY)
+STATS_SCORES = re.compile(_SCORES)
+STATS_IMPORTANCE = re.compile(_IMPORTANCE)
+STATS_MARKERS = re.compile(_header("source feature_id mz rt_s table_name", "feature_ids"))
+STATS_ENRICHMENT = re.compile(_ENRICHMENT)
+STATS_MATRIX = re.compile(_header("source feature_id mz rt_s", _ANY))
+STATS_METHODS = re.compile(r"\AData were analysed with metaid \d")
+STATS_FIGURE = re.compile(r'\A<svg class="metaid-figure" ')
