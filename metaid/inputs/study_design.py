@@ -119,7 +119,7 @@ def _read_covariate(sheet: SampleSheet, name: str, response: Response | None) ->
         raise InputError(f"{sheet.origin}: '{name}' is {cells[0]} for every sample. Leave it out of --adjust.")
     if 2 * sum(map(is_number, cells)) > len(cells) and not _BATCH.fullmatch(column_key(name)):
         values = sheet.numbers(name)
-        terms = ((values - values.mean()) / (values.std() or 1.0))[:, None]
+        terms: FloatArray = ((values - values.mean()) / (values.std() or 1.0))[:, None]
     else:
         terms = indicators(_codes(cells))
     if response and hides_response(terms, response):

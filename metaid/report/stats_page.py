@@ -264,7 +264,7 @@ def _with_structure(row: dict[str, Any]) -> dict[str, Any]:
 def _enriched_sets(findings: Findings) -> list[dict[str, Any]]:
     """The best rows of the enrichment table that pass the false discovery rate."""
     table = findings.enrichment
-    rows = np.flatnonzero(table["q_value"] < SIGNIFICANCE)[:SETS_SHOWN] if table else []
+    rows = np.flatnonzero(table["q_value"] < SIGNIFICANCE)[:SETS_SHOWN].tolist() if table else []
     return [{name: column[row] for name, column in table.items()} for row in rows]
 
 

@@ -52,7 +52,7 @@ def values_svg(title: str, levels: FloatArray, imputed: BoolArray, response: Res
 def _place(values: FloatArray, start: float, end: float) -> tuple[FloatArray, list[tuple[float, str]]]:
     """The values' positions on an axis from `start` to `end`, and the positions and labels of its ticks."""
     margin = 0.06 * (np.ptp(values) or 1.0)
-    span = [values.min() - margin, values.max() + margin]
+    span = [float(values.min() - margin), float(values.max() + margin)]
     ticks = [tick for tick in MaxNLocator(5).tick_values(*span) if span[0] <= tick <= span[1]]
     labelled = [(float(np.interp(tick, span, [start, end])), number(round(tick, 9) + 0.0, ".6g")) for tick in ticks]
     return np.interp(values, span, [start, end]), labelled

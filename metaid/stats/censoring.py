@@ -13,8 +13,7 @@ from metaid.core.columns import BoolArray, FloatArray
 from metaid.core.jit import jit
 
 OFTEN_MISSING = 0.1  # a feature that this share of samples lacks is taken to reach down to the limit
-FEWEST_FOR_LIMIT = 30  # values needed to estimate the limit of a table or of a sample
-LOWEST_SHARE = 0.02  # a sample's limit is this quantile of its values, so that one stray value does not set it
+FEWEST_FOR_LIMIT = 30  # such features are needed to estimate the table's limit
 OUTLYING_DEVIATIONS = 3.0
 # The shifts and factors by which SplitMix64 (Steele et al. 2014) scrambles a number.
 _SPLITMIX = tuple(
@@ -37,7 +36,7 @@ def impute_censored(levels: FloatArray, shift: FloatArray, train: BoolArray, low
     shifts = np.broadcast_to(shift, levels.shape).T[columns]
     measured = values + shifts
     minima = np.fmin.reduce(measured, axis=1, where=train, initial=np.inf)
-    of_feature, of_sample = _detection_limits(measured, minima, share[columns] >= OFTEN_MISSING)
+    of_feature, of_sample = _detection_limits(measured, minima, train, share[columns] >= OFTEN_MISSING)
     limits = of_feature[:, None] + of_sample - shifts
     # The draws are seeded by the data, so that neither the order nor the names of samples and features matter.
     sample_seeds = np.nan_to_num(np.fmax.reduce(levels + shift, axis=1))
@@ -45,21 +44,25 @@ def impute_censored(levels: FloatArray, shift: FloatArray, train: BoolArray, low
     levels[:, columns] = values.T
 
 
-def _detection_limits(measured: FloatArray, minima: FloatArray, often: BoolArray) -> tuple[FloatArray, FloatArray]:
+def _detection_limits(
+    measured: FloatArray, minima: FloatArray, train: BoolArray, often: BoolArray
+) -> tuple[FloatArray, FloatArray]:
     """The limit of `measured` levels (features, samples), as a part for each feature plus a part for each sample.
 
-    A feature's limit is its minimum, unless that is far above the minima of the other `often` missing features: such a
-    feature is either there or absent. Samples differ in their limits if the table was normalised before.
+    A feature's limit is its minimum, unless that is far above those of the other `often` missing features: such a
+    feature is either there or absent. In a table that was normalised before, each sample also has a limit of its own.
+    Its minimum is taken for that, if this brings the limits closer to the values.
     """
-    of_sample = np.zeros(measured.shape[1])
+    of_feature, of_sample = minima, np.zeros(measured.shape[1])
     if often.sum() < FEWEST_FOR_LIMIT:
-        return minima, of_sample
-    highest = np.median(minima[often]) + OUTLYING_DEVIATIONS * median_abs_deviation(minima[often], scale="normal")
-    excess = np.ascontiguousarray((measured[often] - minima[often, None]).T)
-    excess.sort(axis=1)
-    count = np.isfinite(excess).sum(axis=1)
-    low = excess[np.arange(len(excess)), (LOWEST_SHARE * count).astype(int)]
-    return np.minimum(minima, highest), np.where(count >= FEWEST_FOR_LIMIT, np.maximum(low, 0), of_sample)
+        return of_feature, of_sample
+    own = np.fmin.reduce(measured, axis=0)
+    own = np.where(np.isnan(own), minima.min(), own)
+    above_own = np.fmin.reduce(measured - own, axis=1, where=train, initial=np.inf)
+    if above_own[often].mean() + own[train].mean() > minima[often].mean():
+        of_feature, of_sample = above_own, own
+    spread = median_abs_deviation(of_feature[often], scale="normal")
+    return np.minimum(of_feature, np.median(of_feature[often]) + OUTLYING_DEVIATIONS * spread), of_sample
 
 
 @jit

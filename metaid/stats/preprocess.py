@@ -76,7 +76,7 @@ def describe(block: TableBlock, status: IntArray, study: Study) -> list[str]:
 def _prepare_block(block: TableBlock, train: BoolArray, covariates: FloatArray, settings: Preprocessing) -> Prepared:
     status = _filter_features(block, block.levels[train], settings)
     levels = np.where(status == KEPT, block.levels, np.nan)
-    dilution = _dilution(levels, train, block)[:, None]
+    dilution = _dilution(levels, train, block, settings.impute == "censored")[:, None]
     levels -= dilution
     fill = _imputed_values(levels, train, block.is_log10, settings.impute)
     if settings.impute == "censored":
@@ -114,22 +114,31 @@ def _filter_features(block: TableBlock, levels: FloatArray, settings: Preprocess
     return status
 
 
-def _dilution(levels: FloatArray, train: BoolArray, block: TableBlock) -> FloatArray:
+def _dilution(levels: FloatArray, train: BoolArray, block: TableBlock, is_censored: bool) -> FloatArray:
     """The log10 of each sample's dilution factor, relative to the training samples."""
     if block.factors is not None:
         return block.factors - np.median(block.factors[train])
     if block.normalise == "pqn":
-        # Near the detection limit a dilute sample shows only its high values, and would seem less dilute than it is.
-        detected = np.isfinite(levels)[train].sum(axis=0)
-        enough = min(WELL_DETECTED * train.sum(), np.sort(detected)[-FEWEST_FOR_PQN:][0])
-        common = levels.compress(detected >= enough, axis=1)
-        common -= _row_medians(common[train].T)
-        return np.nan_to_num(_row_medians(common))
+        levels = _well_detected(levels, train) if is_censored else levels
+        return np.nan_to_num(_row_medians(levels - _row_medians(levels[train].T)))
     if block.normalise == "total":
         total = np.nansum(10.0**levels, axis=1)
         level = np.log10(np.where(total > 0, total, np.nan))
         return np.nan_to_num(level - _row_medians(level[None, train]))
     return np.zeros(len(levels))
+
+
+def _well_detected(levels: FloatArray, train: BoolArray) -> FloatArray:
+    """The features that nearly all samples have, or else the most often detected, with their minimum where missing.
+
+    Near the detection limit a dilute sample shows only its high values, and would seem less dilute than it is.
+    """
+    detected = np.isfinite(levels)[train].sum(axis=0)
+    enough = max(1, min(WELL_DETECTED * train.sum(), np.sort(detected)[-FEWEST_FOR_PQN:][0]))
+    common = levels.compress(detected >= enough, axis=1)
+    minimum = np.fmin.reduce(common, axis=0, where=train[:, None], initial=np.nan)
+    np.copyto(common, minimum, where=np.isnan(common) & (detected[detected >= enough] > train.sum() / 2))
+    return common
 
 
 def _regress_out(levels: FloatArray, covariates: FloatArray, train: BoolArray) -> FloatArray:

@@ -55,7 +55,8 @@ def find_replicates(
     candidates = sorted(groupings, key=lambda one: (-one.codes.max(), not one.is_stated))
     if x.any(axis=0).sum() >= FEWEST_FEATURES:
         candidates.append(Grouping("are near copies of each other", _near_copies(distances, values)))
-    subjects, reasons = np.arange(len(x)), []
+    subjects: IntArray = np.arange(len(x))
+    reasons = []
     for grouping in candidates:
         joined = _join(subjects, grouping.codes)
         if joined.max() == subjects.max() or not _may_be_subjects(joined, response, values, factors):
@@ -127,7 +128,7 @@ def _likeness(distances: FloatArray, codes: IntArray, classes: IntArray) -> tupl
         shuffled[by_class] = np.argsort(classes + rng.random(len(classes)))
         means[index] = distances[shuffled[first], shuffled[second]].mean()
     observed = distances[first, second].mean()
-    return observed, (means.mean() - observed) / max(means.std(), 1e-9)
+    return float(observed), float((means.mean() - observed) / max(means.std(), 1e-9))
 
 
 def _near_copies(distances: FloatArray, values: IntArray) -> IntArray:

@@ -232,7 +232,7 @@ STUDY = (
 def test_stats_runs_again_in_its_folder(metaid, released, inside, lost):
     for name in lost:
         (inside / "markers" / name).unlink()
-    metaid("stats", "opls", *STUDY, "-y", "diet")
+    metaid("stats", "opls", *STUDY, "-y", "diet", "--impute", "half-minimum")  # that release's default
     new, old = (read_rows(folder / "markers/importance.tsv")[:20] for folder in (inside, released))
     assert_close(new, old, ["feature_id"], "vip", tolerance=0.001)
     assert "diet" in (inside / "markers/report.html").read_text(encoding="utf-8")

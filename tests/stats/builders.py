@@ -51,7 +51,7 @@ def write_mzmine(path, names, levels):
     return write_table(path, header, ([i + 1, 100 + i / 4, 1 + i / 500, *row] for i, row in enumerate(areas)))
 
 
-DESIGNS = ("plain", "dilution", "prenormalised", "replicates", "copies", "batch", "drift")
+DESIGNS = ("plain", "dilution", "prenormalised", "replicates", "copies", "batch", "drift", "own limits")
 
 
 def write_design(folder, design, seed, markers=0, features=300, effect=2.0):
@@ -73,7 +73,7 @@ def write_design(folder, design, seed, markers=0, features=300, effect=2.0):
         levels += rng.normal(0, NOISE / 3, levels.shape)
         if design == "replicates":
             names = [f"M{subject}_rep{index % 3 + 1}" for index, subject in enumerate(subjects)]
-    elif design in {"dilution", "prenormalised"}:
+    elif design in {"dilution", "prenormalised", "own limits"}:
         levels -= np.log10(2) * classes[:, None]
     elif design == "batch":  # three quarters of each group are in a batch of their own
         columns["batch"] = np.where(np.arange(40) < 10, 1 - classes, classes)
@@ -82,7 +82,10 @@ def write_design(folder, design, seed, markers=0, features=300, effect=2.0):
         columns["injection order"] = order = np.argsort(np.argsort(classes + rng.normal(0, 0.9, 40)))
         curves = np.column_stack([order / 20 - 1, np.exp(-order / 12)])
         levels += curves @ rng.normal(0, 1.5 * NOISE, (2, features))
-    levels[levels < 4.6] = np.nan
+    limits = np.full(features, 4.6)
+    if design == "own limits":  # each feature lacks up to half of its values
+        limits[markers:] = levels.mean(axis=0)[markers:] - rng.uniform(0, 3 * NOISE, features - markers)
+    levels[levels < limits] = np.nan
     if design == "prenormalised":
         levels += np.log10(2) * classes[:, None]
     columns["group"] = np.array(["control", "case"])[classes]

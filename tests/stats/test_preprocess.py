@@ -20,9 +20,7 @@ def test_steps_equal_the_obvious_ones():
     data = prepare(make_study(CLASSES, levels, scaling="pareto", impute="half-minimum"), train)
     assert data.status[:3].tolist() == [RARE, CONSTANT, KEPT]
     x = levels[:, 2:]
-    detected = np.isfinite(x[train]).sum(axis=0)
-    common = x[:, detected >= np.sort(detected)[-30]]
-    x = x - np.nanmedian(common - np.nanmedian(common[train], axis=0), axis=1, keepdims=True)
+    x = x - np.nanmedian(x - np.nanmedian(x[train], axis=0), axis=1, keepdims=True)
     x = np.where(np.isnan(x), np.log10(np.nanmin(10 ** x[train], axis=0) / 2), x)
     np.testing.assert_allclose(data.x[:, 2:], (x - x[train].mean(axis=0)) / x[train].std(axis=0, ddof=1) ** 0.5)
     assert not data.x[:, :2].any()
