@@ -9,7 +9,7 @@ Draws, unlike means, also leave dilute samples their variance, by which a nonlin
 import numpy as np
 from scipy.stats import median_abs_deviation
 
-from metaid.core.columns import BoolArray, FloatArray
+from metaid.core.columns import BoolArray, FloatArray, IntArray
 from metaid.core.jit import jit
 
 OFTEN_MISSING = 0.1  # a feature that this share of samples lacks is taken to reach down to the limit
@@ -27,21 +27,17 @@ def impute_censored(levels: FloatArray, shift: FloatArray, train: BoolArray, low
     `shift` is what normalisation subtracted, for each sample (samples, 1) or each value. `lowest` is each feature's
     value for what no sample could have detected.
     """
-    missing = np.isnan(levels)
-    share = missing[train].mean(axis=0)
-    columns = np.flatnonzero(missing.any(axis=0) & (share < 1))
+    share = np.count_nonzero(np.isnan(levels)[train], axis=0) / train.sum()
+    columns = np.flatnonzero(np.isnan(levels).any(axis=0) & (share < 1))
     if not len(columns):
         return
-    values = np.ascontiguousarray(levels.T[columns])
-    shifts = np.broadcast_to(shift, levels.shape).T[columns]
-    measured = values + shifts
+    shifts = np.broadcast_to(shift.T, (len(columns), len(levels))) if shift.shape[1] == 1 else shift.T[columns]
+    measured = levels.T[columns] + shifts
     minima = np.fmin.reduce(measured, axis=1, where=train, initial=np.inf)
-    of_feature, of_sample = _detection_limits(measured, minima, train, share[columns] >= OFTEN_MISSING)
-    limits = of_feature[:, None] + of_sample - shifts
+    limits = _detection_limits(measured, minima, train, share[columns] >= OFTEN_MISSING)
     # The draws are seeded by the data, so that neither the order nor the names of samples and features matter.
-    sample_seeds = np.nan_to_num(np.fmax.reduce(levels + shift, axis=1))
-    _draw_below_limits(values, limits, train, lowest[columns], minima.round(6), sample_seeds.round(6))
-    levels[:, columns] = values.T
+    seeds = minima.round(6), np.nan_to_num(np.fmax.reduce(levels, axis=1)).round(6)
+    _draw_below_limits(levels, columns, shifts, limits, train, lowest, seeds)
 
 
 def _detection_limits(
@@ -67,16 +63,20 @@ def _detection_limits(
 
 @jit
 def _draw_below_limits(
-    values: FloatArray,
-    limits: FloatArray,
+    levels: FloatArray,
+    columns: IntArray,
+    shifts: FloatArray,
+    limits: tuple[FloatArray, FloatArray],
     train: BoolArray,
     lowest: FloatArray,
-    feature_seeds: FloatArray,
-    sample_seeds: FloatArray,
+    seeds: tuple[FloatArray, FloatArray],
 ) -> None:
-    """Replace each NaN of `values` (features, samples) by a draw from the training values below its limit."""
-    for feature in range(len(values)):
-        row, limit = values[feature], limits[feature]
+    """Replace each NaN in some `columns` of `levels` by a draw from the training values below its limit.
+
+    `shifts` is (columns, samples). `limits` and `seeds` have a part for each of the columns, and one for each sample.
+    """
+    for index, feature in enumerate(columns):
+        row, limit = levels[:, feature].copy(), limits[0][index] + limits[1] - shifts[index]
         missing = np.isnan(row)
         seen = np.sort(row[train & (row < limit[missing].max())])
         censored = np.sort(limit[train & missing]) if len(seen) else seen
@@ -86,8 +86,8 @@ def _draw_below_limits(
             below[k] = below[k + 1] * (1 - 1 / (k + 1 + np.searchsorted(censored, seen[k], side="right")))
         for sample in np.flatnonzero(missing):
             reach = below[np.searchsorted(seen, limit[sample])]
-            drawn = np.searchsorted(below, reach * _uniform(feature_seeds[feature], sample_seeds[sample]))
-            row[sample] = seen[drawn - 1] if drawn else lowest[feature]
+            drawn = np.searchsorted(below, reach * _uniform(seeds[0][index], seeds[1][sample]))
+            levels[sample, feature] = seen[drawn - 1] if drawn else lowest[feature]
 
 
 @jit

@@ -109,6 +109,8 @@ def moderate(fit: LinearFit, families: list[IntArray]) -> LinearFit:
 def group_means(values: FloatArray, groups: IntArray) -> FloatArray:
     """The mean row of each group."""
     sizes = np.bincount(groups)
+    if sizes.max() == 1:
+        return values[np.argsort(groups)]
     return np.add.reduceat(values[np.argsort(groups, kind="stable")], sizes.cumsum() - sizes) / sizes[:, None]
 
 

@@ -17,6 +17,7 @@ MOST_COMPONENTS = 10  # as in ropls
 Q2_PER_COMPONENT = 0.025  # the least gain from a component; 0.02 can be due to the draw of the folds alone
 FOLDS = 7  # as in ropls
 PERMUTATIONS = 1000
+MOST_IN_DOUBLE = 2_000_000  # values; larger tables are cross-validated in single precision, which is twice as fast
 
 
 def pls(study: Study, data: Prepared, model: Model, jobs: int | None) -> MethodResult:
@@ -98,12 +99,14 @@ def predict_pls(x_train: FloatArray, targets: FloatArray, x_test: FloatArray, fe
     costs nothing per feature. Shapes are those of `Learner.predict`; `x_train` is centred.
     """
     versions, columns, n = targets.shape
-    products = x_train @ np.vstack([x_train, x_test]).T
-    floor = 1e-10 * np.trace(products) * np.linalg.norm(targets, axis=(1, 2))
     mean = targets.mean(axis=2, keepdims=True)
-    residual = targets - mean
-    scores = np.empty((versions, most, products.shape[1]))  # of unit length over the training samples
-    steps = np.empty((versions, most, columns, len(x_test)))  # what each component adds to the predictions
+    residual: FloatArray = targets - mean
+    if x_train.size > MOST_IN_DOUBLE:
+        x_train, residual, x_test = (values.astype(np.float32) for values in (x_train, residual, x_test))
+    products = np.hstack([x_train @ x_train.T, x_train @ x_test.T])
+    floor = 1e-10 * np.trace(products) * np.linalg.norm(targets, axis=(1, 2))
+    scores = np.empty((versions, most, products.shape[1]), products.dtype)  # of unit length over the training samples
+    predictions = np.empty((versions, most, columns, len(x_test)))
     for index in range(most):
         score = (residual.reshape(-1, n) @ products).reshape(versions, columns, -1)
         if columns > 1:
@@ -115,8 +118,8 @@ def predict_pls(x_train: FloatArray, targets: FloatArray, x_test: FloatArray, fe
         loading = residual @ score[..., :n].mT
         residual -= loading * score[..., :n]
         scores[:, index] = score[:, 0]
-        steps[:, index] = loading * score[..., n:]
-    return mean[:, None] + steps.cumsum(axis=1)[:, fewest - 1 :]
+        predictions[:, index] = (predictions[:, index - 1] if index else mean) + loading * score[..., n:]
+    return predictions[:, fewest - 1 :]
 
 
 def choose_components(losses: FloatArray) -> IntArray:

@@ -66,7 +66,7 @@ def find_replicates(
         is_alike = deviations > ALIKE_DEVIATIONS
         if _leaves_enough(joined, response):
             is_common = np.mean(np.bincount(joined[first])[joined[first]] > 1) >= 0.5  # not a few ties by chance
-            accept = is_alike or (grouping.is_stated and is_common)
+            accept = is_alike or (grouping.is_stated and is_common and joined.max() > values.max())
         else:
             accept = is_alike and (grouping.is_stated or distance <= CLOSE)
         if accept or distance <= COPY / 10:
@@ -87,7 +87,7 @@ def _may_be_subjects(codes: IntArray, response: Response, values: IntArray, fact
     if not is_nested(codes, values) or any(is_nested(cells, codes) for cells in factors):
         return False
     has_several = _count_groups(codes, values) > 1
-    return bool(has_several.all() or (not response.classes and codes.max() + 1 >= FEWEST_FOR_REGRESSION))
+    return bool(has_several.mean() > 0.5 or (not response.classes and codes.max() + 1 >= FEWEST_FOR_REGRESSION))
 
 
 def _leaves_enough(codes: IntArray, response: Response) -> bool:

@@ -30,6 +30,15 @@ def test_pls_from_inner_products_is_scikit_learns(columns):
         np.testing.assert_allclose(predicted[version, index].T, peer.predict(x[24:]), atol=1e-6)
 
 
+def test_single_precision_gives_the_same_predictions(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, targets = rng.normal(size=(60, 500)), 1000 + rng.normal(size=(2, 1, 50))
+    x -= x[:50].mean(axis=0)
+    exact = predict_pls(x[:50], targets, x[50:], 1, 10)
+    monkeypatch.setattr("metaid.stats.pls.MOST_IN_DOUBLE", 0)
+    np.testing.assert_allclose(predict_pls(x[:50], targets, x[50:], 1, 10), exact, atol=1e-4, rtol=0)
+
+
 def test_opls_fits_as_pls_with_as_many_components():
     data = np.random.default_rng(0).normal(size=(20, 31))
     data -= data.mean(axis=0)
