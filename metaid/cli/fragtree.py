@@ -10,7 +10,9 @@ from metaid.cli import options
 
 _SEARCH_OPTIONS = (
     click.option(
-        "--trust-input", is_flag=True, help="Take each stated formula and adduct as true, not just as likely."
+        "--trust-input",
+        is_flag=True,
+        help="Take each stated precursor, polarity, charge, adduct and formula as true, not just as likely.",
     ),
     click.option(
         "--adducts",

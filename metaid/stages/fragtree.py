@@ -15,14 +15,18 @@ from metaid.core.errors import InputError
 from metaid.core.parallel import map_processes, map_threads, progress
 from metaid.core.shard import WHOLE, Shard
 from metaid.data import DEFAULT, MODEL, STRUCTURES, model_path
-from metaid.fragtree.search.calibration import ROUGH_MASSES, calibrate_run, choose_sample, list_runs, search_calibrated
-from metaid.fragtree.search.model import SCORING, TreeModel
+from metaid.fragtree.precursor.check import CORRECTED, PRECURSOR_CHECK, PrecursorCheck
+from metaid.fragtree.precursor.readings import Fault
+from metaid.fragtree.precursor.run import RunProfile, profile_run, search_features
+from metaid.fragtree.search.calibration import ROUGH_MASSES, choose_sample, list_runs
+from metaid.fragtree.search.model import SCORING
 from metaid.fragtree.search.settings import SearchSettings
 from metaid.fragtree.training.library import learn_tree_model, list_inherited, select_references
 from metaid.fragtree.training.records import screen_records, without_peaks
 from metaid.fragtree.training.reference import References
 from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.hypotheses import Hypotheses
+from metaid.inputs.spectra import load_markers
 from metaid.spectra.features import OK, Features
 from metaid.store import hdf5
 from metaid.store.outputs import create_stage, is_current
@@ -69,6 +73,7 @@ def compute_trees(
     source = Source.of("model", model_path(model))
     parameters = {
         "scoring": SCORING,
+        "precursor_check": PRECURSOR_CHECK,
         "trust_input": trust_input,
         "adducts": [adduct.name for adduct in settings.adducts or tree_model.shares],
         "ppm": ppm,
@@ -79,33 +84,46 @@ def compute_trees(
         return
     rows = share_of(spectra, shard)
     with open_stage(spectra) as file:
-        runs = _calibrate_runs(file, rows, tree_model, settings, ppm, jobs)
+        runs = _profile_runs(file, rows, PrecursorCheck(tree_model, settings, load_markers()), ppm, jobs)
     write_in_pieces(output, recipe, rows, partial(_search_piece, spectra, source, settings, runs, jobs), force)
     with open_stage(output) as file:
         statuses = Counter(hdf5.read_column(file, "features/status"))
+        corrected = sum(CORRECTED in reason for reason in hdf5.read_column(file, "features/reason"))
     log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), _describe_skipped(statuses))
+    if corrected:
+        log.info("Corrected the precursor of %d of them: see the column `reason`.", corrected)
 
 
-def _calibrate_runs(
-    file: h5py.File, share: slice, model: TreeModel, settings: SearchSettings, ppm: float | None, jobs: int | None
-) -> dict[str, Accuracy | None]:
-    """Map each source file in a share of the features to its mass accuracy, or to None if its masses are rough."""
+def _profile_runs(
+    file: h5py.File, share: slice, check: PrecursorCheck, ppm: float | None, jobs: int | None
+) -> dict[str, RunProfile]:
+    """Map each source file in a share of the features to its mass accuracy and its usual faults."""
     columns = {name: hdf5.read_column(file, f"features/{name}") for name in ("source", "status", "precursor_mz")}
     runs = list_runs(**columns, share=share)
-    if ppm:
-        return dict.fromkeys(runs, Accuracy.stated(ppm))
     sample_rows = (rows[choose_sample(columns["precursor_mz"][rows])] for rows in runs.values())
     samples = read_feature_samples(file, sample_rows, 16 * _BLOCK)
-    calibrate = partial(calibrate_run, model=model, settings=settings)
-    accuracies = dict(zip(runs, map_threads(calibrate, samples, jobs), strict=True))
-    _report_runs(accuracies)
-    return accuracies
+    profile = partial(profile_run, check=check, accuracy=Accuracy.stated(ppm) if ppm else None)
+    profiles = dict(zip(runs, map_threads(profile, samples, jobs), strict=True))
+    _report_faults(profiles)
+    if not ppm:
+        _report_accuracies({source: each.accuracy for source, each in profiles.items()})
+    return profiles
 
 
-def _report_runs(runs: dict[str, Accuracy | None]) -> None:
+def _report_faults(runs: dict[str, RunProfile]) -> None:
+    for fault in Fault:
+        if sources := [source for source, profile in runs.items() if profile.whole_file_fault is fault]:
+            message = "%s: most spectra have %s, by their fragments, and are corrected. --trust-input prevents that."
+            log.warning(message, _name_files(sources), fault.value)
+
+
+def _name_files(sources: list[str]) -> str:
+    return sources[0] + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
+
+
+def _report_accuracies(runs: dict[str, Accuracy | None]) -> None:
     if rough := [source for source, accuracy in runs.items() if accuracy is None]:
-        others = f" and {len(rough) - 1} more" if len(rough) > 1 else ""
-        log.warning("%s%s: %s", rough[0], others, ROUGH_MASSES)
+        log.warning("%s: %s", _name_files(rough), ROUGH_MASSES)
     for source, accuracy in runs.items():
         if accuracy and accuracy != Accuracy() and len(runs) <= _MAX_RUNS_REPORTED:
             errors = accuracy.precursor_drift_ppm, accuracy.precursor_sd_ppm, accuracy.tolerance_ppm
@@ -113,15 +131,15 @@ def _report_runs(runs: dict[str, Accuracy | None]) -> None:
 
 
 @lru_cache(maxsize=1)
-def _load_model(model: Source) -> TreeModel:
-    return read_tree_model(Path(model.path))
+def _load_check(model: Source, settings: SearchSettings) -> PrecursorCheck:
+    return PrecursorCheck(read_tree_model(Path(model.path)), settings, load_markers())
 
 
 def _search_piece(
     spectra: Path,
     model: Source,
     settings: SearchSettings,
-    runs: dict[str, Accuracy | None],
+    runs: dict[str, RunProfile],
     jobs: int | None,
     rows: slice,
     out: h5py.File,
@@ -130,7 +148,7 @@ def _search_piece(
     with open_stage(spectra) as file:
         piece = hdf5.read(file, "features", Features, rows)
     parts = blocks(len(piece), _BLOCK) or [slice(0, 0)]
-    tasks = ((piece.take(part), [runs.get(source, Accuracy()) for source in piece.source[part]]) for part in parts)
+    tasks = ((piece.take(part), [runs.get(source, RunProfile()) for source in piece.source[part]]) for part in parts)
     results = progress(map_processes(partial(_search_block, model, settings), tasks, jobs), "Formulas", len(parts))
     for part, (features, hypotheses, tolerance_ppm) in zip(parts, results, strict=True):
         hdf5.write(out, "features", features)
@@ -139,10 +157,9 @@ def _search_piece(
 
 
 def _search_block(
-    model: Source, settings: SearchSettings, task: tuple[Features, list[Accuracy | None]]
+    model: Source, settings: SearchSettings, task: tuple[Features, list[RunProfile]]
 ) -> tuple[Features, Hypotheses, FloatArray]:
-    features, accuracies = task
-    return search_calibrated(features, accuracies, _load_model(model), settings)
+    return search_features(*task, _load_check(model, settings))
 
 
 def _compute_reference_trees(

@@ -34,7 +34,7 @@ def best(hypotheses):
 
 
 def test_every_feature_is_carried_forward(metaid, spectra, tmp_path):
-    path, output = spectra(row_of(CAFFEINE, charge=2), *map(row_of, COMPOUNDS)), tmp_path / "trees.h5"
+    path, output = spectra(row_of(CAFFEINE, adduct="[M+2H]2+"), *map(row_of, COMPOUNDS)), tmp_path / "trees.h5"
     assert "8 of 9 features; set aside: 1 multiply_charged" in metaid("fragtree", path, "-o", output).stderr
     features, hypotheses, tolerance_ppm = read(output)
     assert features.feature_id.tolist() == list("012345678")

@@ -1,10 +1,7 @@
-"""Calibration: estimating each run's mass accuracy from a sample of its own features, and searching under it.
+"""Calibration: estimating each run's mass accuracy from a sample of its own features.
 
 A run is one input file. Its masses are called rough if they are too inaccurate to give formulas.
 """
-
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +9,6 @@ from metaid.chem.formula import ELECTRON_MASS, formula_mass
 from metaid.core.columns import BoolArray, FloatArray, IntArray, TextArray, offsets_of
 from metaid.fragtree.search.formulas import find_hypotheses
 from metaid.fragtree.search.model import TreeModel
-from metaid.fragtree.search.query import UNIT_RESOLUTION
 from metaid.fragtree.search.settings import MAX_MZ, SearchSettings
 from metaid.fragtree.trees.accuracy import Accuracy
 from metaid.fragtree.trees.hypotheses import Hypotheses
@@ -54,11 +50,6 @@ def list_runs(source: TextArray, status: TextArray, precursor_mz: FloatArray, sh
     return {name: np.array(run) for name, run in rows.items() if name in needed}
 
 
-def calibrate_run(sample: Features, model: TreeModel, settings: SearchSettings) -> Accuracy | None:
-    """Estimate a run's accuracy from a sample of its features; None if its masses are too rough for formulas."""
-    return None if has_rough_masses(sample, model.tables) else estimate_accuracy(sample, model, settings)
-
-
 def choose_sample(precursor_mz: FloatArray) -> IntArray:
     """Choose the indices of a sample of one run's features, spread evenly over its lighter precursors."""
     order = np.argsort(precursor_mz, kind="stable")
@@ -96,16 +87,20 @@ def _find_usual_peaks(sample: Features, row: int, tables: ScoringTables) -> Bool
     return count_within(_NEAR_DA) > _FAIR_SHARE * count_within(0.5)
 
 
-def estimate_accuracy(sample: Features, model: TreeModel, settings: SearchSettings) -> Accuracy:
+def estimate_accuracy(
+    sample: Features, model: TreeModel, settings: SearchSettings, first: tuple[Features, Hypotheses] | None = None
+) -> Accuracy:
     """Estimate a run's accuracy: search the sample, and measure the errors of the formulas that are likely right.
 
     If the errors are larger than the search assumed, its windows cut some off, so it is repeated with wider ones.
+    `first` is the result of the first search, under the default accuracy, if the caller has it.
     """
     accuracy = assumed = Accuracy()
     if len(sample) < _MIN_SAMPLE:
         return accuracy
-    for _ in range(_MAX_ROUNDS):
-        measured = _measure_errors(sample, model, settings, assumed)
+    for number in range(_MAX_ROUNDS):
+        found = first if first and not number else find_hypotheses(sample, model, settings, [assumed] * len(sample))
+        measured = _measure_errors(*found, assumed)
         accuracy = measured or accuracy
         if measured and measured.is_within(assumed):
             break
@@ -113,30 +108,13 @@ def estimate_accuracy(sample: Features, model: TreeModel, settings: SearchSettin
     return accuracy
 
 
-def _measure_errors(sample: Features, model: TreeModel, settings: SearchSettings, assumed: Accuracy) -> Accuracy | None:
+def _measure_errors(features: Features, hypotheses: Hypotheses, assumed: Accuracy) -> Accuracy | None:
     """The accuracy that one search of the sample shows; None if too few features get a convincing formula."""
-    features, hypotheses = find_hypotheses(sample, model, settings, [assumed] * len(sample))
     is_best = np.diff(hypotheses.feature, prepend=-1) > 0
     best = hypotheses.take(is_best & (hypotheses.score > _SURE) & (hypotheses.explained_intensity > _WELL_EXPLAINED))
-    if len(best) < len(sample) / 4:
+    if len(best) < len(features) / 4:
         return None
     polarity = features.polarity[best.feature]
     roots = best.tree.parent.values < 0
     true_mz = formula_mass(best.tree.formula.values[roots]) - polarity * ELECTRON_MASS
     return assumed.fitted_to_trees(best.tree, polarity).fitted_to_precursors(best.tree.mz.values[roots], true_mz)
-
-
-def search_calibrated(
-    features: Features, accuracies: Sequence[Accuracy | None], model: TreeModel, settings: SearchSettings
-) -> tuple[Features, Hypotheses, FloatArray]:
-    """Search each feature under its run's accuracy, and set aside the features whose accuracy is None (rough).
-
-    Returns the updated features, their hypotheses, and each feature's tolerance in ppm (NaN if rough).
-    """
-    is_rough = np.array([accuracy is None for accuracy in accuracies], bool) & (features.status == OK)
-    status, reason = features.status.copy(), features.reason.copy()
-    status[is_rough], reason[is_rough] = UNIT_RESOLUTION, ROUGH_MASSES
-    features = replace(features, status=status, reason=reason)
-    features, hypotheses = find_hypotheses(features, model, settings, [each or Accuracy() for each in accuracies])
-    tolerance_ppm = np.array([accuracy.tolerance_ppm if accuracy else np.nan for accuracy in accuracies], np.float32)
-    return features, hypotheses, tolerance_ppm

@@ -3,7 +3,7 @@
 A feature's result does not depend on the other features that are searched with it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from metaid.fragtree.trees.keys import UNITS, unpack
 from metaid.fragtree.trees.tables import ScoringTables
 from metaid.spectra.features import OK, Features
 
+NO_FORMULA = "no_formula"
 # The best few hypotheses are always kept, and further ones if a structure's score could still make them the best.
 _MIN_KEPT, _MAX_KEPT, _MAX_BEHIND = 5, 15, np.log(1e4)
 _DOUBTFUL_SHARE = 0.25  # a formula that explains less of the fragments' intensity gets a remark
@@ -38,6 +39,7 @@ class RankedFormulas:
     forest: Forest
     odds: FloatArray  # logarithms, up to a constant
     known_bonus: FloatArray  # the part of `odds` that comes from the formula being a known one
+    log_sureness: float = 0.0  # the log of the probability that the precursor is read rightly
 
     def reported_names(self) -> tuple[IntArray, list[str]]:
         """The key of each molecule and the name of its adduct, as they are reported.
@@ -61,17 +63,27 @@ def find_hypotheses(
 ) -> tuple[Features, Hypotheses]:
     """Search the formulas of features. Returns the features, with updated status and reason, and their hypotheses.
 
-    `accuracies` has one entry for each feature, as `calibration.estimate_accuracy` gives for its run.
+    Each precursor is taken as stated. `accuracies` has one entry for each feature: that of its run.
     """
-    status, reason, polarity = features.status.copy(), features.reason.copy(), features.polarity.copy()
-    rankings = {}
-    for row in np.flatnonzero(status == OK).tolist():
+    results: dict[int, RankedFormulas | Unfit] = {}
+    for row in np.flatnonzero(features.status == OK).tolist():
         accuracy = accuracies[row] if accuracies else Accuracy()
         try:
-            rankings[row] = ranked = rank_formulas(features, row, model, settings or SearchSettings(), accuracy)
+            results[row] = rank_formulas(features, row, model, settings or SearchSettings(), accuracy)
         except Unfit as unfit:
-            status[row], reason[row] = unfit.status, str(unfit)
+            results[row] = unfit
+    return tabulate_results(features, results)
+
+
+def tabulate_results(features: Features, results: Mapping[int, RankedFormulas | Unfit]) -> tuple[Features, Hypotheses]:
+    """Turn the results of searches, keyed by ascending rows, into updated features and their hypotheses."""
+    status, reason, polarity = features.status.copy(), features.reason.copy(), features.polarity.copy()
+    rankings = {}
+    for row, ranked in results.items():
+        if isinstance(ranked, Unfit):
+            status[row], reason[row] = ranked.status, str(ranked)
             continue
+        rankings[row] = ranked
         reason[row] = " ".join(filter(None, [reason[row], *_list_remarks(features, row, ranked)]))
         polarity[row] = ranked.query.peaks.polarity
     charge = np.where(status == OK, 1, features.charge).astype(np.int8)
@@ -94,7 +106,7 @@ def rank_formulas(
     if queries[0].formula_is_trusted:
         message = f"The stated formula {features.formula[row]} does not fit the precursor as {adduct}."
         raise Unfit("formula_mismatch", message)
-    raise Unfit("no_formula", f"No formula fits the precursor within {queries[0].window_da * 1000:.1f} mDa.")
+    raise Unfit(NO_FORMULA, f"No formula fits the precursor within {queries[0].window_da * 1000:.1f} mDa.")
 
 
 def grow_trees(query: Query, candidates: FormulaCandidates, tables: ScoringTables) -> Forest:
@@ -105,14 +117,14 @@ def grow_trees(query: Query, candidates: FormulaCandidates, tables: ScoringTable
 
 def _rank(query: Query, candidates: FormulaCandidates, model: TreeModel) -> RankedFormulas:
     """Score the candidates with the formula ranker, and keep the best."""
-    if len(candidates) == 1:
+    if len(candidates) == 1 and query.formula_is_trusted:
         forest = grow_forest(candidates.ion, query.peaks, model.tables)
         return RankedFormulas(query, candidates, forest, odds=np.zeros(1), known_bonus=np.zeros(1))
     forest = grow_trees(query, candidates, model.tables)
     pooled, _ = model.ranker.pool(describe(query, candidates, forest, model.tables, model.prior))
     learned = model.ranker.head(pooled)
     pooled[:, KNOWN_COLUMNS] = 0
-    known_bonus = learned - model.ranker.head(pooled)
+    known_bonus = (learned - model.ranker.head(pooled)) * (len(candidates) > 1)
     odds = learned + candidates.extra_odds
     order = np.argsort(-odds, kind="stable")[:_MAX_KEPT]
     kept = order[: max(_MIN_KEPT, np.count_nonzero(odds >= odds.max() - _MAX_BEHIND))]
@@ -148,7 +160,7 @@ def _collect(rankings: dict[int, RankedFormulas]) -> Hypotheses:
         feature=np.repeat(np.array(list(rankings), np.int64), [len(ranked.odds) for ranked in found]),
         formula=unpack(joined([keys for keys, _ in named], np.int64)),
         adduct=texts(name for _, names in named for name in names),
-        score=joined([log_softmax(ranked.odds) for ranked in found]),
+        score=joined([log_softmax(ranked.odds) + ranked.log_sureness for ranked in found]),
         known_bonus=joined([ranked.known_bonus for ranked in found]),
         tree_score=joined([ranked.forest.score for ranked in found]),
         explained_intensity=joined([ranked.forest.explained_intensity(ranked.query.peaks) for ranked in found]),

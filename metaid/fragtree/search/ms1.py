@@ -8,8 +8,8 @@ from metaid.chem.isotopes import CARBON_13_SHIFT_DA, PATTERN_PEAKS, isotope_patt
 from metaid.core.columns import FloatArray, IntArray
 
 _STEPS = np.arange(1, PATTERN_PEAKS)
-_LEAST_STEP_DA, _MOST_STEP_DA = 0.9970, 1.0045  # nitrogen-15; carbon-13 with some deuterium
-_CARBON_13_PER_DA = 0.00055  # a typical metabolite's M+1 intensity ratio, divided by its mass
+LEAST_STEP_DA, MOST_STEP_DA = 0.9970, 1.0045  # nitrogen-15; carbon-13 with some deuterium
+CARBON_13_PER_DA = 0.00055  # a typical metabolite's M+1 intensity ratio, divided by its mass
 _MAX_CHARGE = 5
 # Errors of intensity, absolute and relative (after Böcker and Dührkop 2016), and the least error of a mass difference.
 _ABSOLUTE_SD, _RELATIVE_SD, _MIN_SD_DA = 0.012, 0.10, 0.0012
@@ -61,7 +61,7 @@ def read_pattern(
     """
     offset, ratio = _peaks_above_precursor(mz, intensity, precursor_mz, tolerance_da)
     slack_da = min(tolerance_da, 0.005)
-    low, high = _STEPS * _LEAST_STEP_DA - slack_da, _STEPS * _MOST_STEP_DA + slack_da
+    low, high = _STEPS * LEAST_STEP_DA - slack_da, _STEPS * MOST_STEP_DA + slack_da
     members = ((offset >= low[:, None]) & (offset <= high[:, None])) * ratio
     total = members.sum(axis=1)
     if not total[:2].any():
@@ -77,14 +77,14 @@ def read_charge(mz: FloatArray, intensity: FloatArray, precursor_mz: float, tole
         return ratio[np.abs(offset - steps * CARBON_13_SHIFT_DA) <= max(tolerance_da, 0.004)].max(initial=0.0)
 
     for charge in range(_MAX_CHARGE, 1, -1):
-        expected = _CARBON_13_PER_DA * precursor_mz * charge
+        expected = CARBON_13_PER_DA * precursor_mz * charge
         first, second = height(1 / charge), height(2 / charge)
         # A singly charged ion mixed with a little of its doubly charged dimer is stronger at +1 than at +0.5.
         if 0.3 * expected < first < 3 * expected and (second > 0 if charge > 2 else first > 0.5 * second):
             return charge
     whole = height(1)
     between = float(ratio[(offset > 0.1) & (offset < 0.6)].max(initial=0.0))
-    return 1 if whole > max(0.3 * _CARBON_13_PER_DA * precursor_mz, 10 * between) else 0
+    return 1 if whole > max(0.3 * CARBON_13_PER_DA * precursor_mz, 10 * between) else 0
 
 
 def refutes_charge(
@@ -95,7 +95,7 @@ def refutes_charge(
     def height(at: float, within_da: float) -> np.floating:
         return intensity[np.abs(mz - at) <= within_da].max(initial=0.0)
 
-    least = 0.3 * _CARBON_13_PER_DA * precursor_mz * charge * height(precursor_mz, 2 * tolerance_da)
+    least = 0.3 * CARBON_13_PER_DA * precursor_mz * charge * height(precursor_mz, 2 * tolerance_da)
     beside = (
         height(precursor_mz + side * CARBON_13_SHIFT_DA / charge, max(2 * tolerance_da, 0.008)) for side in (-1, 1)
     )
