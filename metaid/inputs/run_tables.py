@@ -35,7 +35,7 @@ def join_tables(tables: Sequence[FeatureTable], parts: Sequence[Path], origin: P
     """
     if not tables:
         return None
-    source, feature_id, mz, scan_s = read_feature_columns(parts, ("source", "feature_id", "precursor_mz", "rt_s"))
+    source, feature_id, mz, scan_s = read_feature_columns(parts, ("source", "feature_id", "stated_mz", "rt_s"))
     count = len(source)
     rt_s, ccs, charge, adduct = scan_s.copy(), np.full(count, np.nan), np.zeros(count, np.int64), texts([""] * count)
     groups = {name: np.full(count, -1) for name in ("compound", "group")}

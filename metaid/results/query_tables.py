@@ -18,12 +18,13 @@ from metaid.svm.predictor import Predictions
 
 def measured_columns(features: Features) -> Columns:
     """The columns with which every table of features begins."""
+    stated_mz = features.precursor_mz if features.stated_mz is None else features.stated_mz
     return {
         "source": features.source,
         "feature_id": features.feature_id,
         "status": features.status,
         "reason": features.reason,
-        "precursor_mz": features.precursor_mz.tolist(),
+        "precursor_mz": stated_mz.tolist(),
         "polarity": [POLARITY_NAMES[polarity] for polarity in features.polarity.tolist()],
         "adduct": features.adduct,
         "rt_s": rounded(features.rt_s, 6),
@@ -31,6 +32,7 @@ def measured_columns(features: Features) -> Columns:
         "n_peaks": features.mz.lengths.tolist(),
         "ccs": features.ccs.tolist(),
         "line": [line or None for line in features.line.tolist()],
+        "corrected_mz": np.where(features.precursor_mz == stated_mz, np.nan, features.precursor_mz).tolist(),
     }
 
 

@@ -37,3 +37,4 @@ class Features(Table):
     intensity: Ragged  # float32, positive
     ms1_mz: Ragged  # float64, ascending: survey peaks around the precursor
     ms1_intensity: Ragged  # float32
+    stated_mz: FloatArray | None = None  # float64: the precursor as read, once `fragtree` may have corrected it

@@ -26,6 +26,7 @@ from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
 from metaid.store.ownership import check_own, create_text
 from metaid.store.provenance import refuse_overwriting_source
+from metaid.store.ranks import read_feature_columns
 from metaid.store.recipe import read_recipe
 from metaid.store.stage import open_stage
 
@@ -89,9 +90,8 @@ def _check_options(request: _Request, suffix: str) -> None:
 
 def _join_feature_table(path: Path, ranks: Path) -> tuple[FeatureTable, IntArray]:
     """Read a feature table, and find each of its features among those of the ranks: a row, or -1."""
-    with open_stage(ranks, "ranks") as file:
-        names = ("source", "feature_id", "precursor_mz", "rt_s")
-        source, feature_id, mz, rt_s = (hdf5.read_column(file["features"], name) for name in names)
+    read_recipe(ranks, "ranks")
+    source, feature_id, mz, rt_s = read_feature_columns([ranks], ("source", "feature_id", "stated_mz", "rt_s"))
     table = read_feature_table(path, samples_in_rows=False)
     return table, join_features(table, source, feature_id, mz, rt_s, ranks)
 

@@ -42,7 +42,10 @@ def read_feature_columns(parts: Sequence[Path], names: Sequence[str]) -> list[Ar
     columns = []
     for part in parts:
         with open_stage(part) as file:
-            columns.append([hdf5.read_column(file["features"], name) for name in names])
+            group = file["features"]
+            # Where no precursor was checked, each is as stated.
+            stored = ("precursor_mz" if name == "stated_mz" and name not in group else name for name in names)
+            columns.append([hdf5.read_column(group, name) for name in stored])
     return [np.concatenate(column) for column in zip(*columns, strict=True)]
 
 

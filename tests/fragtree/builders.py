@@ -1,6 +1,6 @@
 """Constructed spectra: exact masses of well-known fragments."""
 
-from dataclasses import fields
+from dataclasses import MISSING, fields
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def features_of(*rows):
             return np.array([row.get(name, 0) for row in rows], _NUMBERS[name])
         return texts(row.get(name, "") for row in rows)
 
-    return Features(**{field.name: column(field.name) for field in fields(Features)})
+    return Features(**{field.name: column(field.name) for field in fields(Features) if field.default is MISSING})
 
 
 def named(hypotheses):

@@ -96,6 +96,20 @@ def test_an_element_that_is_not_searched_is_named(fragtree):
     assert [reason.split()[4] for reason in features.reason] == ["Fe,", "Se,", "Fe,", "B,"]
 
 
+def test_corrected_features_still_join_the_users_table(metaid, table, tmp_path):
+    lines = (FAULTS / "isotope_precursor.mgf").read_text().splitlines()
+    stated = [float(line.removeprefix("PEPMASS=")) for line in lines if line.startswith("PEPMASS=")]
+    quant = tmp_path / "quant.csv"
+    quant.write_text("row ID,row m/z,a.mzML Peak area\n" + "".join(f"{n},{mz},1\n" for n, mz in enumerate(stated, 1)))
+    metaid("identify", FAULTS / "isotope_precursor.mgf", "-o", tmp_path / "results", "--jobs", 1, "--features", quant)
+    (ranks,) = tmp_path.glob("results/**/ranks.h5")
+    rows = table(ranks, "--table", "features")
+    assert [float(row["precursor_mz"]) for row in rows] == stated
+    assert [float(row["corrected_mz"]) + CARBON_13_SHIFT_DA for row in rows] == pytest.approx(stated)
+    metaid("export", ranks, "-o", tmp_path / "joined.csv", "--features", quant)
+    assert "caffeine" in (tmp_path / "joined.csv").read_text().splitlines()[1].lower()
+
+
 def test_shards_correct_alike(fragtree, metaid, tmp_path):
     _, whole, hypotheses = fragtree("wrong_polarity")
     parts = []

@@ -107,4 +107,5 @@ def search_features(
     tolerance_ppm = np.array(
         [each.accuracy.tolerance_ppm if each.accuracy else np.nan for each in profiles], np.float32
     )
-    return *tabulate_results(Features.concatenate(rows or [features]), results), tolerance_ppm
+    corrected = replace(Features.concatenate(rows or [features]), stated_mz=features.precursor_mz)
+    return *tabulate_results(corrected, results), tolerance_ppm
