@@ -165,9 +165,9 @@ class _Search:
         is_fragment = self._kind[rows] == FRAGMENT
         fragments, column = rows[is_fragment], column[is_fragment]
         for row in best_of_each(self._odds[fragments], column):
-            is_worse = (link[:, column[row]] < 0) | (self._kind[link[:, column[row]]] != ADDUCT)
-            link[is_worse, column[row]] = fragments[row]
-            gain[is_worse, column[row]] = self._gain[fragments[row]]
+            borrows = (link[:, column[row]] < 0) | (self._kind[link[:, column[row]]] != ADDUCT)
+            link[borrows, column[row]] = fragments[row]
+            gain[borrows, column[row]] = self._gain[fragments[row]]
         return link, gain
 
     def _share_apex(self, main: int, features: IntArray, probability: FloatArray) -> BoolArray:

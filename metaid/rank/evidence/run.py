@@ -10,6 +10,7 @@ import numpy as np
 from metaid.chem.formula import ELECTRON_MASS, formula_mass
 from metaid.core.columns import Array, BoolArray, FloatArray, IntArray, Ragged, Table, TextArray, offsets_of, texts
 from metaid.core.named_columns import NamedColumns
+from metaid.fragtree.precursor.check import DOUBTFUL_PRECURSOR
 from metaid.fragtree.trees.hypotheses import Hypotheses
 from metaid.rank.candidates import Candidates, Pools, short_keys
 from metaid.related.contaminants import Signs
@@ -29,7 +30,10 @@ _NAMED_AT_MOST = 4
 
 @dataclass(frozen=True)
 class Measured(Table):
-    """One row for each feature. A feature that was not searched has no time, cross section or peaks."""
+    """One row for each feature. A feature that was not searched has no time, cross section or peaks.
+
+    One with a doubtful precursor keeps them, since the run may yet show whose isotope peak it is.
+    """
 
     source: TextArray
     method: TextArray  # equal for features whose times compare
@@ -42,14 +46,14 @@ class Measured(Table):
 
     @classmethod
     def of(cls, features: Features) -> Self:
-        searched = features.status == OK
-        precursor_mz = np.where(searched, features.precursor_mz, 0)  # no peak lies below 0
+        is_usable = (features.status == OK) | (features.status == DOUBTFUL_PRECURSOR)
+        precursor_mz = np.where(is_usable, features.precursor_mz, 0)  # no peak lies below 0
         return cls(
             features.source,
             np.where(features.chromatography == "", features.source, features.chromatography),
             features.feature_id,
-            np.where(searched & (features.rt_s > 0), features.rt_s, np.nan),
-            np.where(searched, features.ccs, np.nan),
+            np.where(is_usable & (features.rt_s > 0), features.rt_s, np.nan),
+            np.where(is_usable, features.ccs, np.nan),
             Fragments.of(replace(features, precursor_mz=precursor_mz)).strongest(_COMPARED_PEAKS),
             Intensities.of(features),
             Signs.of(features),
