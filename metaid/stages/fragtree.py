@@ -91,7 +91,7 @@ def compute_trees(
         corrected = sum(CORRECTED in reason for reason in hdf5.read_column(file, "features/reason"))
     log.info("Formulas for %d of %d features%s.", statuses[OK], statuses.total(), _describe_skipped(statuses))
     if corrected:
-        log.info("Corrected the precursor of %d of them: see the column `reason`.", corrected)
+        log.info("Corrected the precursor of %d: see the column `reason`.", corrected)
 
 
 def _profile_runs(

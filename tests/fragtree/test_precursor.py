@@ -140,6 +140,13 @@ def test_the_split_fragments_of_a_13c_peak_are_joined(search):
     assert features.intensity[0] == pytest.approx(row["intensity"])
 
 
+def test_another_ions_13c_fragments_do_not_make_a_radical_of_a_sound_ion(search):
+    mz = [67.0542, 81.0699, 95.0855, 599.5034, 600.5068, 603.5347, 604.5380, 903.7412]
+    row = row_of(CAFFEINE, precursor_mz=903.7392, mz=mz, intensity=[1, 1, 1, 8, 15, 8, 15, 100])
+    features, _ = search(row)
+    assert (features.status[0], features.precursor_mz[0]) == ("ok", 903.7392)
+
+
 def test_a_37cl_peak_is_known_by_its_fragments(search):
     row = row_of(ATRAZINE)
     has_chlorine = ~np.isin(row["mz"].round(), [96, 138])

@@ -20,7 +20,7 @@ from metaid.fragtree.search.model import TreeModel
 from metaid.fragtree.search.query import MULTIPLY_CHARGED, Unfit
 from metaid.fragtree.search.settings import SearchSettings
 from metaid.fragtree.trees.accuracy import Accuracy, ppm_to_da
-from metaid.fragtree.trees.keys import unpack
+from metaid.fragtree.trees.keys import half_bonds, unpack
 from metaid.fragtree.trees.peaks import Peaks, clean_peaks
 from metaid.spectra.features import Features
 from metaid.spectra.polarity import Markers
@@ -163,6 +163,9 @@ class PrecursorCheck:
                 continue
             checked = self._rank_reading(feature, reading, accuracy, is_isotope)
             gains[fault] = evidence + compare_fits(checked.fit, stated.fit, reading.polarity == polarity)
+            if checked.ion[1] and half_bonds(checked.ion[1]) % 2 == 0 and fault is not Fault.SURVEY_MZ:
+                # A sound ion that is moved by a dalton becomes a radical, so a radical is no sign of a fault.
+                gains[fault] = min(gains[fault], 0.0)
             tried.append(checked)
         return tried, gains
 
@@ -227,7 +230,10 @@ def _choose(stated: Checked, tried: list[Checked], gains: dict[Fault, float], od
     sureness = float(probability @ agrees)
     stated_mz = stated.feature.precursor_mz[0]
     if best.reading and sureness >= _SURE:
-        return best.remarked(f"{CORRECTED} {best.reading.describe(stated_mz)}.")
+        remark = f"{CORRECTED} {best.reading.describe(stated_mz)}."
+        if isinstance(best.result, Unfit):  # its message becomes the whole reason
+            return replace(best, result=Unfit(best.result.status, f"{remark} {best.result}"))
+        return best.remarked(remark)
     if best.reading:
         message = f"Probably {best.reading.describe(stated_mz)}, but the fragments leave it open."
         return Checked(stated.feature, Unfit(DOUBTFUL_PRECURSOR, message), gains=gains)
