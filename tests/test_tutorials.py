@@ -260,11 +260,9 @@ class TestBiomarkerTutorial:
 
     @pytest.fixture
     def markers(self, steps, folder):
-        """Each row of the page's table of markers, with that feature's row among the 300 most important."""
-        important = {row["feature_id"]: row for row in read_rows(folder / "species/importance.tsv")[:300]}
-        cells = (
-            r"(?P<id>\d+) \| (?P<name>[^,|]+?)(,.*)? \| (?P<confidence>[\d.]+) \| \*(?P<genus>\w+)\* \| (?P<factor>\d+)"
-        )
+        """Each row of the page's table of markers, with that feature's row of the importance table."""
+        important = {row["feature_id"]: row for row in read_rows(folder / "species/importance.tsv")}
+        cells = r"(?P<id>\d+) \| (?P<name>[^,|]+?)(,.*)? \| \*(?P<genus>\w+)\* \| (?P<factors>[\d.]+ \| [\d. to]+)"
         listed = list(re.finditer(rf"^\| {cells} \|$", self.TEXT, re.MULTILINE))
         assert len(listed) == len(re.findall(r"^\| \d", self.TEXT, re.MULTILINE)) > 0
         return [(shown, important[shown["id"]]) for shown in listed]
@@ -279,15 +277,17 @@ class TestBiomarkerTutorial:
         for shown, found in markers:
             assert shown["name"] in found["name"].lower()
             assert found["highest_in"] == f"FB_{shown['genus']}"
-            ratio = float(found["fold_change"])
-            assert round(max(ratio, 1 / ratio)) == int(shown["factor"])
+            assert float(found["q_value"]) < 0.05
+            ratio, low, high = (float(found[f"fold_change{end}"]) for end in ("", "_low", "_high"))
+            assert shown["factors"] == f"{ratio:.1f} | {low:.1f} to {high:.1f}"
 
-    def test_the_markers_have_the_confidences_in_the_table(self, markers):
-        for shown, found in markers:
-            assert float(found["confidence"]) == pytest.approx(float(shown["confidence"]), abs=0.05)
+    def test_the_late_feature_is_no_credible_ergothioneine(self, steps, folder):
+        late = next(row for row in read_rows(folder / "species/importance.tsv") if row["feature_id"] == "12141")
+        assert (late["highest_in"], float(late["rt_s"]) // 60) == ("FB_Hericium", 15)
+        assert "ergothioneine" not in late["name"] or float(late["confidence"]) < 0.5
 
-    def test_the_report_shows_the_best_candidates(self, steps, folder):
-        best = next(row for row in read_rows(folder / "species/importance.tsv") if row["smiles"])
+    def test_the_report_shows_the_credible_markers(self, steps, folder):
+        best = next(row for row in read_rows(folder / "species/markers.tsv") if float(row["confidence"] or 0) >= 0.8)
         assert f"{best['formula']} {best['adduct']}" in (folder / "species/report.html").read_text(encoding="utf-8")
 
     def test_a_panel_classifies_every_sample(self, steps, folder):
