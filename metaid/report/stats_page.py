@@ -228,7 +228,7 @@ def _feature_row(findings: Findings, index: int) -> dict[str, Any]:
         f"{row['rt_s'] / 60:.2f}\xa0min" if np.isfinite(row["rt_s"]) else "",
     ]
     is_credible = row.get("confidence", 0) >= CREDIBLE
-    annotation = row.get("annotation") or (row["name"] if is_credible else "")
+    annotation = row.get("annotation") or (row["name"].split("; ")[0] if is_credible else "")
     label = f"{row['feature_id']} {annotation or row['table_name']}".strip()
     study, column = findings.study, findings.features[index]
     block, start = next((b, at.start) for b, at in zip(study.blocks, study.columns, strict=True) if column < at.stop)
