@@ -1,19 +1,21 @@
 """The last pass of ranking: the run's prior, further evidence, confidence, each feature's formula, and its level."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from metaid.core.columns import FloatArray, IntArray, Ragged
+from metaid.core.columns import FloatArray, IntArray, Ragged, best_of_each
 from metaid.core.named_columns import NamedColumns
 from metaid.rank.batch import Batch
 from metaid.rank.candidates import Candidates, LikelyBits, Outcomes, Pools
-from metaid.rank.confidence.levels import assign_levels, has_likely_class
+from metaid.rank.confidence.calibration import RankedList
+from metaid.rank.confidence.levels import FeatureEvidence, assign_levels, has_likely_class
+from metaid.rank.confidence.shares import CaseRatios, RunShares
+from metaid.rank.confidence.support import describe_support
 from metaid.rank.evidence.base import EvidenceKind, Shortlist
 from metaid.rank.evidence.kinds import FURTHER, FURTHER_COLUMNS, active_kinds, run_wide_kinds
-from metaid.rank.evidence.library import is_match
 from metaid.rank.evidence.run import BestHits, Measured, Relations, Run, RunInputs, list_ions
 from metaid.rank.first_pass import SHORTLIST
 from metaid.rank.ranker import Ranker
@@ -24,6 +26,7 @@ from metaid.related.ions import Roles
 from metaid.related.run import IonHypotheses
 
 _MOST_SUPPORT = 4.0  # that further evidence lends to, or takes from, the log odds that the compound is listed
+_LIKELY_CLASS = 0.5  # the probability from which a class is reported
 _TERMS = {column.name for column in FURTHER_COLUMNS if column.is_term}
 
 
@@ -34,7 +37,9 @@ class Conclusion:
     candidates: Candidates  # best first, with ties by InChIKey
     outcomes: Outcomes
     roles: Roles
-    hypothesis_probability: FloatArray
+    hypothesis_probability: FloatArray  # given that the feature is no junk
+    ratios: CaseRatios
+    best_confidence: FloatArray  # of each feature's best hit, or NaN
 
 
 @dataclass(frozen=True)
@@ -54,17 +59,26 @@ class LastPass:
     prior: RunPrior
     bits: int  # of the model; the classes come after them
     evidence: Evidence
+    shares: RunShares = field(default_factory=RunShares.usual)
     fitted: Sequence[EvidenceKind] = ()
     relations: Relations | None = None
 
     @property
     def summary(self) -> list[tuple[str, str]]:
-        return [("prior weights", self.prior.summary), *(kind.summary for kind in self.fitted)]
+        return [
+            ("prior weights", self.prior.summary),
+            ("listed", self.shares.summary),
+            *(kind.summary for kind in self.fitted),
+        ]
 
-    def fit_to_run(self, batches: Iterable[Batch], inputs: RunInputs) -> Self:
-        """Rank the whole run provisionally, and fit the run-wide evidence to its best hits."""
-        if not (kinds := run_wide_kinds(self.evidence)):
-            return self
+    def fit_to_run(self, read_batches: Callable[[], Iterable[Batch]], inputs: RunInputs) -> Self:
+        """Estimate how much of the run is listed, rank it provisionally, and fit the run-wide evidence to its hits."""
+        ratios = CaseRatios.concatenate([self.conclude(batch).ratios for batch in read_batches()])
+        provisional = replace(self, shares=RunShares.fit(ratios))
+        kinds = run_wide_kinds(self.evidence)
+        return provisional._fit_evidence(kinds, read_batches(), inputs) if kinds else provisional
+
+    def _fit_evidence(self, kinds: list[type[EvidenceKind]], batches: Iterable[Batch], inputs: RunInputs) -> Self:
         measured, ions, best = [], [], []
         for batch in batches:
             first = self.conclude(batch)
@@ -92,35 +106,83 @@ class LastPass:
         is_shared = self.relations.is_shared[batch.hypothesis_rows] if self.relations else np.zeros(len(hypotheses))
         priors = pools.key.with_values(prior_scores(pools.traits.values.astype(np.float64), self.prior.weights))
         scores = priors.with_values(pools.spectrum_score.values + priors.values + pools.direct.values)
-        candidates = replace(batch.candidates, further=self._annotate(batch.candidates, pools))
+        candidates = replace(
+            batch.candidates,
+            score=np.empty_like(batch.candidates.score),
+            confidence=np.empty_like(batch.candidates.confidence),
+            further=self._annotate(batch.candidates, pools),
+        )
         candidate_starts = candidates.feature.searchsorted(np.arange(count + 1))
         hypothesis_starts = hypotheses.feature.searchsorted(np.arange(count + 1))
-        chances, best, listed = np.zeros(len(hypotheses)), np.full(count, -1), np.zeros(count)
+        ratios = CaseRatios(self._weigh_support(batch), np.full(count, -np.inf))
+        by_trees, if_listed = np.zeros(len(hypotheses)), priors.with_values(np.zeros(len(priors.values)))
         for feature in np.flatnonzero(batch.is_searched).tolist():
             own = slice(*hypothesis_starts[feature : feature + 2])
             log_odds = hypotheses.score[own] + support[own]
             total = np.logaddexp.reduce(log_odds)
-            chances[own] = np.exp(log_odds - total)
+            by_trees[own] = np.exp(log_odds - total)
             if len(rows := np.arange(*candidate_starts[feature : feature + 2])):
                 shift = total - np.logaddexp.reduce(hypotheses.score[own].astype(np.float64))
                 own_list = _FeatureList(feature, rows, scores[feature], priors[feature], support[own] - shift)
-                confidences = self._weigh(batch, candidates, own_list)
-                # Where the compound is no candidate, the trees alone say what its formula is.
-                chances[own] *= 1 - confidences.sum()
-                chances[own] += np.bincount(pools.place[feature], confidences, own.stop - own.start)
-                confidences *= 1 - roles.elsewhere[feature]
-                candidates.confidence[rows] = confidences[candidates.member[rows]]
-                listed[feature] = confidences.sum()
-            best[feature] = own.start + (chances[own] + is_shared[own]).argmax()  # a group of ions has one formula
+                ratios.listed[feature], if_listed[feature][:] = self._weigh(batch, candidates, own_list)
+
+        real, listed = map(np.nan_to_num, self.shares.probabilities(ratios))
+        confidences = listed[if_listed.owners] * if_listed.values
+        # Where the compound is no candidate, the trees alone say what its formula is.
+        chances = (real - listed)[hypotheses.feature] * by_trees
+        chances += np.bincount(hypothesis_starts[if_listed.owners] + pools.place.values, confidences, len(hypotheses))
+        best = np.full(count, -1)
+        # A group of ions has one formula, so the hypothesis that it shares comes first.
+        best[np.unique(hypotheses.feature)] = best_of_each(chances + is_shared, hypotheses.feature)
+        best[~batch.is_searched] = -1
+
+        is_own_ion = 1 - roles.elsewhere
         scores = scores.with_values(scores.values.astype(np.float32))
         candidates.score[:] = scores.values[pools.rows_of(candidates)]
+        candidates.confidence[:] = confidences[pools.rows_of(candidates)] * is_own_ion[candidates.feature]
         candidates = candidates.take(
             np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature))
         )
-        probability = (np.append(chances, 0)[best] * (1 - roles.elsewhere)).astype(np.float32)
-        return Conclusion(
-            candidates, self._sum_up(batch, candidates, scores, best, probability, listed), roles, chances
+        best_confidence, is_first = np.full(count, np.nan), candidates.ranks == 1
+        best_confidence[candidates.feature[is_first]] = candidates.confidence[is_first]
+        likely = self._likely_of_best(batch, best, real)
+        known = FeatureEvidence(
+            formula_probability=(np.append(chances, 0)[best] * is_own_ion).astype(np.float32),
+            listed=listed * is_own_ion,
+            has_class=has_likely_class(likely, self.bits),
+            rt_s=batch.features.rt_s if self.evidence.same_method else np.full(count, np.nan),
         )
+        level = assign_levels(known, candidates, pools, self.evidence.rt_tolerance_s)
+        outcomes = Outcomes(
+            hypothesis=best,
+            probability=known.formula_probability,
+            level=np.where(best >= 0, level, 0).astype(np.int8),
+            best_formula_found=pools.place.where(pools.place.values == 0).lengths > 0,
+            likely_bit=likely.bit,
+            likely_probability=likely.probability,
+            key=pools.key,
+            score=scores,
+            familiarity=scores.with_values(pools.traits.values[:, :OF_MODEL].max(axis=1)),
+        )
+        if_real = chances / np.maximum(real[hypotheses.feature], 1e-300)
+        return Conclusion(candidates, outcomes, roles, if_real, ratios, best_confidence)
+
+    def _weigh_support(self, batch: Batch) -> FloatArray:
+        """For each feature, the log likelihood ratio of a real spectrum against junk; NaN if it was not searched."""
+        ratios = np.full(len(batch.features), np.nan)
+        if len(batch.hypotheses):
+            descriptions = describe_support(batch.features, batch.tolerance_ppm, batch.hypotheses)
+            ratios[np.unique(batch.hypotheses.feature)] = self.ranker.calibration.support_log_ratios(descriptions)
+        return np.where(batch.is_searched, ratios, np.nan)
+
+    def _likely_of_best(self, batch: Batch, best: IntArray, real: FloatArray) -> LikelyBits:
+        """The likely bits and classes of each feature's best hypothesis. A class needs the spectrum to be real."""
+        nothing = LikelyBits(Ragged.of([[]], np.int32), Ragged.of([[]], np.float16))
+        likely = LikelyBits.concatenate([batch.likely, nothing]).take(best)
+        factor = np.where(likely.bit.values >= self.bits, real[likely.bit.owners], 1)
+        probability = likely.probability.with_values((factor * likely.probability.values).astype(np.float16))
+        kept = probability.values >= _LIKELY_CLASS
+        return LikelyBits(likely.bit.where(kept), probability.where(kept))
 
     def _annotate(self, candidates: Candidates, pools: Pools) -> FloatArray:
         """(candidates, FURTHER), with the columns that need no other feature."""
@@ -137,26 +199,31 @@ class LastPass:
         unknown = np.full(len(candidates), np.nan)
         return np.column_stack([columns.get(name, unknown) for name in FURTHER]).astype(np.float32)
 
-    def _weigh(self, batch: Batch, candidates: Candidates, own: _FeatureList) -> FloatArray:
-        """Add run-wide evidence to one feature's scores, and return the confidence of each member of its pool."""
-        scores, member = own.scores, candidates.member
+    def _weigh(self, batch: Batch, candidates: Candidates, own: _FeatureList) -> tuple[float, FloatArray]:
+        """Add run-wide evidence to one feature's scores.
+
+        Returns the log likelihood ratio that its compound is listed, and each pool member's chance if it is.
+        """
+        scores, member, calibration = own.scores, candidates.member, self.ranker.calibration
         before = scores - batch.pools.direct[own.feature]
-        order, best = np.argsort(-before, kind="stable"), own.rows[before[member[own.rows]].argmax()]
+        order, best = (
+            np.argsort(-before, kind="stable"),
+            own.rows[np.argsort(-before[member[own.rows]], kind="stable")[:2]],
+        )
         # Further evidence sharpens a list whether or not the compound is in it, so that is estimated first.
-        listed = self.ranker.listed_log_odds(candidates.evidence[best], before[order], own.priors[order])
+        listed = calibration.listed_log_ratio(RankedList(before[order], own.priors[order], candidates.evidence[best]))
         short = own.rows[np.argsort(-scores[member[own.rows]], kind="stable")[:SHORTLIST]]
         added = self._score_shortlist(batch, candidates, own, short)
         scores += added.min()  # so that no other candidate overtakes one on the shortlist
         scores[member[short]] += added - added.min()
         scores[:] = scores.astype(np.float32)
         listed += np.clip(np.logaddexp.reduce(scores) - np.logaddexp.reduce(before), -_MOST_SUPPORT, _MOST_SUPPORT)
-        order, best = np.argsort(-scores, kind="stable"), short[scores[member[short]].argmax()]
-        is_matched = bool(is_match(candidates.pending["cosine"][best], candidates.pending["peaks"][best]))
-        confidences = np.empty(len(scores))
-        confidences[order] = self.ranker.confidences(
-            candidates.evidence[best], scores[order], own.priors[order], listed, is_matched
+        order, best = np.argsort(-scores, kind="stable"), short[np.argsort(-scores[member[short]], kind="stable")[:2]]
+        chances = np.empty(len(scores))
+        chances[order] = calibration.chances_if_listed(
+            RankedList(scores[order], own.priors[order], candidates.evidence[best])
         )
-        return confidences
+        return listed, chances
 
     def _score_shortlist(self, batch: Batch, candidates: Candidates, own: _FeatureList, rows: IntArray) -> FloatArray:
         """Fill in the run-wide columns of some rows of the candidates, and return the sum of their terms."""
@@ -177,36 +244,9 @@ class LastPass:
                     added += np.nan_to_num(column)
         return added
 
-    def _sum_up(
-        self,
-        batch: Batch,
-        candidates: Candidates,
-        scores: Ragged,
-        best: IntArray,
-        probability: FloatArray,
-        listed: FloatArray,
-    ) -> Outcomes:
-        """`best` is each feature's most probable hypothesis, or -1, and `listed` the sum of its confidences."""
-        pools = batch.pools
-        nothing = LikelyBits(Ragged.of([[]], np.int32), Ragged.of([[]], np.float16))
-        likely = LikelyBits.concatenate([batch.likely, nothing]).take(best)
-        rt_s = batch.features.rt_s if self.evidence.same_method else np.full(len(best), np.nan)
-        has_class = has_likely_class(likely, self.bits)
-        level = assign_levels(candidates, listed, probability, has_class, rt_s, self.evidence.rt_tolerance_s)
-        return Outcomes(
-            hypothesis=best,
-            probability=probability,
-            level=np.where(best >= 0, level, 0).astype(np.int8),
-            best_formula_found=pools.place.where(pools.place.values == 0).lengths > 0,
-            likely_bit=likely.bit,
-            likely_probability=likely.probability,
-            key=pools.key,
-            score=scores,
-            familiarity=scores.with_values(pools.traits.values[:, :OF_MODEL].max(axis=1)),
-        )
 
-
-def cut(candidates: Candidates, settings: RankSettings) -> Candidates:
+def cut(candidates: Candidates, settings: RankSettings, needed_for_fdr: float) -> Candidates:
     """The candidates that the user asked to keep, without what only the last pass needed."""
     within = candidates.ranks <= (settings.top or len(candidates))
-    return replace(candidates, pending=NamedColumns()).take(within & (candidates.confidence >= settings.min_confidence))
+    is_sure_enough = candidates.confidence >= max(settings.min_confidence, needed_for_fdr)
+    return replace(candidates, pending=NamedColumns()).take(within & is_sure_enough)

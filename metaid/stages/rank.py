@@ -25,7 +25,6 @@ from metaid.rank.evidence.library import Matcher, Matches
 from metaid.rank.evidence.run import RunInputs, Standards
 from metaid.rank.first_pass import Context, FirstPass, FirstPassSettings
 from metaid.rank.last_pass import LastPass
-from metaid.rank.ranker import Ranker
 from metaid.rank.run_prior import RunPrior
 from metaid.rank.scores.admission import parent_formulas
 from metaid.rank.settings import Evidence, RankSettings
@@ -35,7 +34,7 @@ from metaid.stages.index import ensure_database
 from metaid.stages.library import ensure_library
 from metaid.store import hdf5, ranks
 from metaid.store.database import find_skeletons, look_up
-from metaid.store.model import read_properties, read_ranker, read_spectrum_scorer
+from metaid.store.model import load_ranker, read_properties, read_ranker, read_spectrum_scorer
 from metaid.store.outputs import is_current
 from metaid.store.provenance import find_model, find_source
 from metaid.store.queries import copy_shared, write_in_pieces
@@ -69,6 +68,7 @@ def rank_candidates(
     top: int = RankSettings.top,
     score: str = RankSettings.score,
     min_confidence: float = RankSettings.min_confidence,
+    max_fdr: float = RankSettings.max_fdr,
     evidence: Evidence | None = None,
     model: str | Path | None = None,
     shard: Shard = WHOLE,
@@ -78,7 +78,7 @@ def rank_candidates(
     """Rank the structures of `databases` (the bundled one by default), or each feature's own list in `candidates`."""
     if databases and candidates:
         raise ValueError("give databases or candidates, not both")
-    settings, evidence = RankSettings(top, score, min_confidence), evidence or Evidence()
+    settings, evidence = RankSettings(top, score, min_confidence, max_fdr), evidence or Evidence()
     evidence.check(score)
     if score != "fused":
         evidence = Evidence.from_parameters({})
@@ -127,11 +127,13 @@ def finish_ranks(parts: Sequence[Path], target: h5py.File, table: FeatureTableVa
     Feature tables that are not given joined must still be where the shards found them, or beside the shards.
     """
     is_whole, parameters = tuple(target.attrs["shard"]) == WHOLE, json.loads(target.attrs["parameters"])
-    settings = RankSettings(**{field.name: parameters[field.name] for field in fields(RankSettings)})
+    settings = RankSettings(
+        **{field.name: parameters[field.name] for field in fields(RankSettings) if field.name in parameters}
+    )
     evidence = Evidence.from_parameters(parameters)
     with open_stage(parts[0]) as file:
         copy_shared(file, target)
-        ranker, standards = hdf5.read(file, "ranker", Ranker), hdf5.read(file, "standards", Standards)
+        ranker, standards = load_ranker(file, "ranker", settings.score), hdf5.read(file, "standards", Standards)
         bits, ccs_error = hdf5.count_rows(file, "vocabulary"), float(file.attrs["ccs_error"])
     prior = ranker.scorer.prior
     last_pass = LastPass(ranker, RunPrior.usual(prior), bits, evidence)
@@ -139,13 +141,11 @@ def finish_ranks(parts: Sequence[Path], target: h5py.File, table: FeatureTableVa
         sources = [Source(**source) for source in json.loads(target.attrs["sources"])]
         paths = [find_source(parts[0], source) for source in sources if source.role == "features" and table is None]
         table = table or join_tables(read_tables(paths), parts, Path(sources[0].path))
-        batches = (batch.with_table(table) for batch in ranks.read_batches(parts))
         last_pass = LastPass(ranker, RunPrior.fit(prior, ranks.sample_pools(parts)), bits, evidence)
-        last_pass = last_pass.fit_to_run(batches, RunInputs(table, standards, evidence.rt_tolerance_s, ccs_error))
-    for batch in ranks.read_batches(parts):
-        batch = batch.with_table(table)
-        ranks.append_batch(target, batch, last_pass.conclude(batch), settings if is_whole else None)
-    ranks.write_run_wide(target, last_pass)
+    read_batches = ranks.batch_reader(parts, table)
+    if is_whole:
+        last_pass = last_pass.fit_to_run(read_batches, RunInputs(table, standards, evidence.rt_tolerance_s, ccs_error))
+    ranks.write_ranks(target, read_batches, last_pass, settings if is_whole else None)
 
 
 def _write(

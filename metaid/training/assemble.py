@@ -10,7 +10,6 @@ from metaid.fragtree.search.model import TreeModel
 from metaid.kernels.terms import Landmarks
 from metaid.rank.ranker import Ranker
 from metaid.rank.scores.fingerprints import f1_scores, measure_bits
-from metaid.rank.scores.fusion import TERMS
 from metaid.rank.scores.training_library import TrainingStructures
 from metaid.rank.scores.whitening import Whitening
 from metaid.svm.predictor import Svms
@@ -18,7 +17,7 @@ from metaid.training.candidate_lists import LookUp, search_held_out_spectra
 from metaid.training.corpus import Corpus
 from metaid.training.model import InheritableParts, ModelParts, TrainedModel
 from metaid.training.pieces import FittedPieces
-from metaid.training.ranker import fit_ranker
+from metaid.training.ranker import fit_rankers
 from metaid.training.summary import summarise_classes, summarise_credits, summarise_ranking, summarise_training
 
 log = logging.getLogger(__name__)
@@ -57,9 +56,9 @@ def finish_model(
     summary = summarise_training(corpus, parts)
     if corpus.fits_ranker:
         log.info("Fitting the ranker and its confidence against decoys.")
-        lists = search_held_out_spectra(corpus, _parts_by_fold(parts, pieces), decoys, jobs)
-        rankers = {name: fit_ranker(lists, name) for name in TERMS}
-        summary += summarise_ranking(lists)
+        examples = search_held_out_spectra(corpus, _parts_by_fold(parts, pieces), decoys, jobs)
+        rankers = fit_rankers(examples)
+        summary += summarise_ranking(examples.lists)
     else:
         rankers = _inherit_rankers(bundled)
     summary += summarise_classes(parts.classes)

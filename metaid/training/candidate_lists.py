@@ -14,6 +14,7 @@ from metaid.fingerprints.structures import Structures, merge_isomers, parent_mas
 from metaid.fragmenter.score import FragmentScorer
 from metaid.kernels.terms import KernelRows
 from metaid.rank.candidates import short_keys
+from metaid.rank.confidence.support import describe_support
 from metaid.rank.scores.admission import parent_formulas
 from metaid.rank.scores.spectrum import SpectrumScorer
 from metaid.rank.scores.training_library import Library
@@ -24,6 +25,7 @@ from metaid.training.model import ModelParts
 from metaid.training.simulated_queries import SimulatedQueries, simulate_fold
 
 _MOST_QUERIES = 3600  # of all folds together
+_JUNK_STRIDE = 4  # every so many blocks of junk get candidates
 _GENERATED_DECOYS = 16  # for each query
 _MOST_ISOMERS = 80  # from the database, of one formula
 
@@ -45,10 +47,20 @@ class CandidateList:
         return type(self)(self.evidence[rows], self.is_truth[rows], self.is_generated[rows], self.is_known, self.half)
 
 
+@dataclass(frozen=True)
+class Examples:
+    """What the rankers and their confidence are fitted to."""
+
+    lists: list[CandidateList]
+    junk_lists: list[CandidateList]  # in which no candidate is the truth
+    support: FloatArray  # a row of `describe_support` for each query, and each junk spectrum, that has a formula
+    is_supported: BoolArray  # whether it is real, and its true formula is among its hypotheses
+
+
 def search_held_out_spectra(
     corpus: Corpus, by_fold: Sequence[ModelParts], decoys: LookUp, jobs: int | None
-) -> list[CandidateList]:
-    """Simulate queries on the first folds, and score their candidates.
+) -> Examples:
+    """Simulate queries and junk on the first folds, and score their candidates.
 
     `by_fold` has a model for each of those folds. They differ only in their SVMs.
     """
@@ -56,24 +68,39 @@ def search_held_out_spectra(
     kernels = KernelRows(shared.landmarks)
     cosine = WhitenedCosine(shared.whitening)
     fragments = FragmentScorer(shared.fragments)
-    lists = []
+    lists: list[CandidateList] = []
+    junk_lists: list[CandidateList] = []
+    described = []
     for parts, hidden in zip(by_fold, corpus.folds.hidden, strict=False):
         count = min(_MOST_QUERIES // len(by_fold), 2 * hidden.sum())
         simulated = simulate_fold(corpus, parts, kernels, hidden, count, jobs)
         usable = ~hidden[: corpus.landmarks]
         library = Library(parts.training, parts.landmark_structure, parts.landmarks.profiles.ion, usable)
         scorer = SpectrumScorer(parts.vocabulary, parts.statistics, cosine, library, fragments)
-        scored = map_processes(partial(list_candidates, scorer=scorer, decoys=decoys), simulated, jobs)
-        for of_block in progress(scored, "Decoys", len(simulated)):
-            lists += of_block
-    return lists
+        described += [describe_formulas(block) for block in simulated if len(block.queries.hypotheses)]
+        searched = [block for block in simulated if not block.is_junk]
+        searched += [block for block in simulated if block.is_junk][::_JUNK_STRIDE]
+        scored = map_processes(partial(list_candidates, scorer=scorer, decoys=decoys), searched, jobs)
+        for block, of_block in zip(searched, progress(scored, "Decoys", len(searched)), strict=True):
+            (junk_lists if block.is_junk else lists).extend(of_block)
+    support, is_supported = zip(*described, strict=True)
+    return Examples(lists, junk_lists, np.concatenate(support), np.concatenate(is_supported))
+
+
+def describe_formulas(simulated: SimulatedQueries) -> tuple[FloatArray, BoolArray]:
+    """For each query that has hypotheses: its row of `describe_support`, and whether one of them gave its fragments."""
+    queries, hypotheses = simulated.queries, simulated.queries.hypotheses
+    is_true = parent_mass(parent_formulas(hypotheses)) == simulated.truths.mass[hypotheses.feature]
+    has_truth = np.isin(np.unique(hypotheses.feature), hypotheses.feature[is_true])
+    return describe_support(queries.features, queries.tolerance_ppm, hypotheses), has_truth & (not simulated.is_junk)
 
 
 def list_candidates(simulated: SimulatedQueries, scorer: SpectrumScorer, decoys: LookUp) -> list[CandidateList]:
     """Score each query against its truth, the database's structures for all its hypotheses, and generated isomers."""
     truths = replace(simulated.truths, graph=None, fingerprint=None)
     found = _limit_isomers(decoys(parent_mass(parent_formulas(simulated.queries.hypotheses))))
-    generated = {smiles: tabulate(generate_isomers(smiles, _GENERATED_DECOYS))[0] for smiles in set(truths.smiles)}
+    count = 0 if simulated.is_junk else _GENERATED_DECOYS
+    generated = {smiles: tabulate(generate_isomers(smiles, count))[0] for smiles in set(truths.smiles)}
     structures = merge_isomers(Structures.concatenate([truths, found, *generated.values()])).described()
     skeletons = structures.skeletons
     in_database = np.isin(skeletons, found.skeletons)
@@ -87,6 +114,7 @@ def list_candidates(simulated: SimulatedQueries, scorer: SpectrumScorer, decoys:
         is_truth = skeletons[pairs.structure] == truth
         is_generated = ~is_truth & ~in_database[pairs.structure]
         is_known = scorer.library.holds(truth)
+        is_truth &= not simulated.is_junk  # the structure that junk was made from is one more decoy
         lists.append(CandidateList(pairs.evidence, is_truth, is_generated, is_known, half=zlib.adler32(truth) % 2))
     return lists
 

@@ -107,9 +107,9 @@ class FirstPass:
         lists = zip(outcomes.score, outcomes.key, self.truths, strict=True)
         return np.array([top_hits(scores, np.isin(keys, truth)) for scores, keys, truth in lists])
 
-    def best_hits(self, seed, **options):
-        """The confidence of each best hit, and whether it is right, once a third of the truths are no candidates."""
-        removed = np.random.default_rng(seed).permutation(len(self.truths)) < len(self.truths) / 3
+    def best_hits(self, seed, listed=2 / 3, **options):
+        """The confidence of each best hit, and whether it is right, when only a share of the truths is listed."""
+        removed = np.random.default_rng(seed).permutation(len(self.truths)) < len(self.truths) * (1 - listed)
         with open_stage(self.finish(removed=removed, **options)) as file:
             hits = hdf5.read(file, "candidates", Candidates)
         hits = hits.take(hits.ranks == 1)
