@@ -126,7 +126,9 @@ class LastPass:
                 own_list = _FeatureList(feature, rows, scores[feature], priors[feature], support[own] - shift)
                 ratios.listed[feature], if_listed[feature][:] = self._weigh(batch, candidates, own_list)
 
-        real, listed = map(np.nan_to_num, self.shares.probabilities(ratios))
+        # Where the precursor is in doubt, the probabilities of its hypotheses add up to less than one.
+        as_stated = np.minimum(np.bincount(hypotheses.feature, np.exp(hypotheses.score), count), 1)
+        real, listed = (np.nan_to_num(chance) * as_stated for chance in self.shares.probabilities(ratios))
         confidences = listed[if_listed.owners] * if_listed.values
         # Where the compound is no candidate, the trees alone say what its formula is.
         chances = (real - listed)[hypotheses.feature] * by_trees

@@ -9,7 +9,7 @@ from metaid.core.columns import BoolArray, FloatArray, IntArray
 from metaid.evaluation.metrics import top_hits
 from metaid.rank.confidence.calibration import Calibration, RankedList
 from metaid.rank.confidence.classifier import Classifier
-from metaid.rank.confidence.lists import LONGEST_LIST
+from metaid.rank.confidence.lists import LONGEST_LIST, SHAPE_ENTRIES
 from metaid.rank.ranker import Ranker, Scorer
 from metaid.rank.scores.fusion import OF_BEST, PRIOR_TRAITS, TERMS, terms_of
 from metaid.rank.scores.prior import Prior
@@ -18,7 +18,7 @@ from metaid.training.fusion_weights import fit_weights
 
 _ABSENT_SHARE = 0.4  # of the lists, which lose their truth. Confidence does not depend on it: each run has its own.
 _LENGTH_BAND = 0.4  # of the logarithm of a list's length
-_SUPPORT_PENALTY = 0.5  # on the squared weights of that classifier
+_SUPPORT_PENALTY, _LISTED_PENALTY = 0.5, 0.2  # on the squared weights of those classifiers
 # How far the weight of each of PRIOR_TRAITS may follow the run. The other scores have no prior.
 _SPREADS = {"fused": (3.0, 3.0), "without-svms": (0.0, 3.0)}
 
@@ -73,8 +73,8 @@ def _fit_ranker(examples: Examples, name: str, support: Classifier) -> Ranker:
             has_truth_first.append(candidates.is_truth[order[0]])
     inputs, is_listed, is_first = np.array(descriptions), np.array(holds_truth), np.array(has_truth_first)
     balanced = _balance_lengths(np.array(lengths), is_listed)
-    listed = Classifier.fit(inputs[balanced], is_listed[balanced])
-    first = Classifier.fit(inputs[is_listed], is_first[is_listed])
+    listed = Classifier.fit(inputs[balanced], is_listed[balanced], _LISTED_PENALTY)
+    first = Classifier.fit(inputs[is_listed, :SHAPE_ENTRIES], is_first[is_listed])
     return Ranker(scorer, Calibration(support, listed, first, OF_BEST[name]))
 
 

@@ -5,7 +5,6 @@ import gzip
 import re
 import shutil
 from base64 import b64decode
-from itertools import groupby
 
 import pytest
 
@@ -28,7 +27,6 @@ KINDS = {
 # Kernels are stored in half precision and log odds in twelfths, so another CPU's rounding can move either by one step.
 PROBABILITY_TOLERANCE = 0.025
 SCORE_TOLERANCE = 0.05
-ORDER_TOLERANCE = 2 * SCORE_TOLERANCE
 
 
 def read_rows(path):
@@ -75,13 +73,15 @@ def assert_same_substructures(rows, frozen):
 
 
 def assert_same_candidates(rows, frozen):
-    """The same candidates with the same scores, and in the same order but for near ties. Confidence is the run's."""
+    """The model gives the same candidates the same scores, and each feature keeps its best hit.
+
+    Confidence, and the run-wide evidence that is weighted by it, are the release's and not the model's.
+    """
     keys = "feature_id", "inchikey", "adduct"
-    assert_close(rows, frozen, keys, "score", tolerance=SCORE_TOLERANCE, relative=0.002)
-    old = numbers(frozen, keys, "score")
-    for _, own in groupby(rows, lambda row: row["feature_id"]):
-        scores = [old[tuple(row[key] for key in keys)] for row in own]
-        assert scores == pytest.approx(sorted(scores, reverse=True), abs=ORDER_TOLERANCE)
+    for column in ("spectrum_score", "prior_score"):
+        assert_close(rows, frozen, keys, column, tolerance=SCORE_TOLERANCE, relative=0.002)
+    new, old = ([row["inchikey"] for row in table if row["rank"] == "1"] for table in (rows, frozen))
+    assert new == old
 
 
 @pytest.fixture

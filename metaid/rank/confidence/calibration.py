@@ -6,7 +6,7 @@ import numpy as np
 
 from metaid.core.columns import FloatArray
 from metaid.rank.confidence.classifier import Classifier
-from metaid.rank.confidence.lists import describe_list, share_out
+from metaid.rank.confidence.lists import SHAPE_ENTRIES, describe_list, share_out
 from metaid.rank.scores.fusion import terms_of
 
 # This name is saved in models. Change it whenever the meaning of an input of the classifiers changes.
@@ -33,7 +33,7 @@ class Calibration:
     support: Classifier  # whether the fragments come from one of the formula hypotheses
     listed: Classifier  # whether the compound is among the candidates
     first: Classifier  # whether it is the first candidate, if it is among them
-    of_best: tuple[str, ...]  # the terms of the two best candidates that the last two read
+    of_best: tuple[str, ...]  # the terms of the two best candidates that `listed` reads
     method: str = CALIBRATION_METHOD
 
     def support_log_ratios(self, descriptions: FloatArray) -> FloatArray:
@@ -46,5 +46,5 @@ class Calibration:
 
     def chances_if_listed(self, ranked: RankedList) -> FloatArray:
         """The probability that each candidate is the compound, if one of them is. Equal scores share equally."""
-        first = 1 / (1 + np.exp(-self.first.log_odds(ranked.describe(self.of_best))))
+        first = 1 / (1 + np.exp(-self.first.log_odds(ranked.describe(self.of_best)[:SHAPE_ENTRIES])))
         return share_out(float(first), ranked.scores)

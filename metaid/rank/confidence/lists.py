@@ -8,6 +8,7 @@ _MOST_LOG_ODDS = 8.0  # the lead of the best candidate is clipped to this
 _MOST_GAP = 15.0  # between two scores
 _RIVALS = (1, 2, 4, 9)  # the places of the candidates whose gaps to the best show how crowded the top of a list is
 LONGEST_LIST = 60  # few simulated lists are longer, so a longer one counts as this long
+SHAPE_ENTRIES = 12  # a description starts with so many entries that depend only on the differences between scores
 
 
 def describe_list(scores: FloatArray, priors: FloatArray, measures: FloatArray) -> FloatArray:
@@ -40,8 +41,9 @@ def describe_list(scores: FloatArray, priors: FloatArray, measures: FloatArray) 
     gaps = [min(scores[0] - scores[place], _MOST_GAP) if place < len(scores) else _MOST_GAP for place in _RIVALS]
     by_spectrum = scores - priors
     gap_without_prior = min(by_spectrum[0] - by_spectrum[1:].max(initial=-np.inf), _MOST_GAP)
-    against_second = [*(measures[0] - measures[-1]), gap_without_prior, priors[0] - priors[:2][-1]]
-    return np.array([*shape, log_mean_likelihood, log_prior_of_best, *measures[0], *gaps, *against_second], np.float64)
+    against_second = [*(measures[0] - measures[-1]), priors[0] - priors[:2][-1]]
+    shape += [*gaps, gap_without_prior]
+    return np.array([*shape, log_mean_likelihood, log_prior_of_best, *measures[0], *against_second], np.float64)
 
 
 def _lead(scores: FloatArray) -> float:
