@@ -26,6 +26,7 @@ from metaid.training.simulated_queries import SimulatedQueries, simulate_fold
 
 _MOST_QUERIES = 3600  # of all folds together
 _JUNK_STRIDE = 4  # every so many blocks of junk get candidates
+_LEAST_EXPLAINED = 0.25  # of the fragments' intensity; with less, a spectrum is mostly noise or another ion's
 _GENERATED_DECOYS = 16  # for each query
 _MOST_ISOMERS = 80  # from the database, of one formula
 
@@ -54,7 +55,7 @@ class Examples:
     lists: list[CandidateList]
     junk_lists: list[CandidateList]  # in which no candidate is the truth
     support: FloatArray  # a row of `describe_support` for each query, and each junk spectrum, that has a formula
-    is_supported: BoolArray  # whether it is real, and its true formula is among its hypotheses
+    is_supported: BoolArray  # whether it is real, and its true formula is a hypothesis that explains it
 
 
 def search_held_out_spectra(
@@ -91,6 +92,7 @@ def describe_formulas(simulated: SimulatedQueries) -> tuple[FloatArray, BoolArra
     """For each query that has hypotheses: its row of `describe_support`, and whether one of them gave its fragments."""
     queries, hypotheses = simulated.queries, simulated.queries.hypotheses
     is_true = parent_mass(parent_formulas(hypotheses)) == simulated.truths.mass[hypotheses.feature]
+    is_true &= hypotheses.explained_intensity >= _LEAST_EXPLAINED
     has_truth = np.isin(np.unique(hypotheses.feature), hypotheses.feature[is_true])
     return describe_support(queries.features, queries.tolerance_ppm, hypotheses), has_truth & (not simulated.is_junk)
 

@@ -144,8 +144,9 @@ def test_only_a_library_match_is_better_than_level_3_and_level_1_needs_its_time(
         return [row["level"] for row in map(rank(*options)[1].get, "12345")]
 
     assert min(row["level"] for row in rank()[1].values()) == "3"
-    assert levels("--library", first, second) == ["2", "2", "3", "2", "3"]
-    assert levels("--library", first, second, "--same-method") == ["1", "3", "3", "1", "3"]
+    # The fourth is tyrosine, whose spectrum does not rule out its listed ortho and meta isomers.
+    assert levels("--library", first, second) == ["2", "2", "3", "3", "3"]
+    assert levels("--library", first, second, "--same-method") == ["1", "3", "3", "3", "3"]
     assert levels("--library", first, "--same-method", "--rt-tolerance", 30) == ["1", "1", "3", "3", "3"]
     rows, features = rank("--library", first, "--library", second)
     assert [features[n]["library_name"] for n in "135"] == ["<b>caffeine", "no structure", ""]

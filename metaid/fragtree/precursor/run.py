@@ -7,7 +7,7 @@ import numpy as np
 
 from metaid.core.columns import FloatArray
 from metaid.fragtree.precursor.check import Checked, PrecursorCheck
-from metaid.fragtree.precursor.readings import USUAL_ODDS, Fault
+from metaid.fragtree.precursor.readings import ISOTOPE_FAULTS, USUAL_ODDS, Fault
 from metaid.fragtree.search.calibration import ROUGH_MASSES, estimate_accuracy, has_rough_masses
 from metaid.fragtree.search.formulas import tabulate_results
 from metaid.fragtree.search.query import UNIT_RESOLUTION, Unfit
@@ -24,6 +24,8 @@ _SAMPLE_ODDS = {Fault.CARBON_13: 0.03, Fault.POLARITY: 0.05}  # the sample is se
 _WHOLE_FILE_ODDS = 1000.0  # of a fault that an exporter gave to every feature
 _MISLEADING_SHARE = 0.02  # of the spectra of such a file, which seem to lack the fault
 _UNSEARCHED = -2.0  # the log likelihood ratio of a reading that gave no hint
+# A few spectra without precursor peaks, such as one series of homologues, may all seem to be isotope peaks by chance.
+_MIN_SAMPLE_FOR_ISOTOPES = 8
 _MIN_SAMPLE, _MAX_SEARCHES, _ROUNDS = 3, 3, 30
 
 
@@ -57,6 +59,8 @@ def profile_run(sample: Features, check: PrecursorCheck, accuracy: Accuracy | No
     for _ in range(_MAX_SEARCHES):
         checked = [check.search(feature, accuracy or Accuracy(), odds) for feature in features]
         odds, assumed = estimate_odds([each.gains for each in checked]), odds
+        if len(sample) < _MIN_SAMPLE_FOR_ISOTOPES:
+            odds |= {fault: USUAL_ODDS[fault] for fault in ISOTOPE_FAULTS}
         if all(odds[fault] <= max(_COMMON_ODDS, 2 * assumed[fault]) for fault in _LEARNED):
             break
     if accuracy is None:
