@@ -13,7 +13,7 @@ from metaid.rank.candidates import Candidates, LikelyBits, Outcomes, Pools
 from metaid.rank.confidence.calibration import RankedList
 from metaid.rank.confidence.levels import FeatureEvidence, assign_levels, has_likely_class
 from metaid.rank.confidence.shares import CaseRatios, RunShares
-from metaid.rank.confidence.support import describe_support
+from metaid.rank.confidence.support import LEAST_EXPLAINED, describe_support
 from metaid.rank.evidence.base import EvidenceKind, Shortlist
 from metaid.rank.evidence.kinds import FURTHER, FURTHER_COLUMNS, active_kinds, run_wide_kinds
 from metaid.rank.evidence.run import BestHits, Measured, Relations, Run, RunInputs, list_ions
@@ -174,7 +174,11 @@ class LastPass:
         ratios = np.full(len(batch.features), np.nan)
         if len(batch.hypotheses):
             descriptions = describe_support(batch.features, batch.tolerance_ppm, batch.hypotheses)
-            ratios[np.unique(batch.hypotheses.feature)] = self.ranker.calibration.support_log_ratios(descriptions)
+            rows = np.unique(batch.hypotheses.feature)
+            is_explained = np.isin(
+                rows, batch.hypotheses.feature[batch.hypotheses.explained_intensity >= LEAST_EXPLAINED]
+            )
+            ratios[rows] = self.ranker.calibration.support_log_ratios(descriptions, is_explained)
         return np.where(batch.is_searched, ratios, np.nan)
 
     def _likely_of_best(self, batch: Batch, best: IntArray, real: FloatArray) -> LikelyBits:

@@ -14,7 +14,7 @@ from metaid.fingerprints.structures import Structures, merge_isomers, parent_mas
 from metaid.fragmenter.score import FragmentScorer
 from metaid.kernels.terms import KernelRows
 from metaid.rank.candidates import short_keys
-from metaid.rank.confidence.support import describe_support
+from metaid.rank.confidence.support import LEAST_EXPLAINED, describe_support
 from metaid.rank.scores.admission import parent_formulas
 from metaid.rank.scores.spectrum import SpectrumScorer
 from metaid.rank.scores.training_library import Library
@@ -26,7 +26,6 @@ from metaid.training.simulated_queries import SimulatedQueries, simulate_fold
 
 _MOST_QUERIES = 3600  # of all folds together
 _JUNK_STRIDE = 4  # every so many blocks of junk get candidates
-_LEAST_EXPLAINED = 0.25  # of the fragments' intensity; with less, a spectrum is mostly noise or another ion's
 _GENERATED_DECOYS = 16  # for each query
 _MOST_ISOMERS = 80  # from the database, of one formula
 
@@ -92,7 +91,7 @@ def describe_formulas(simulated: SimulatedQueries) -> tuple[FloatArray, BoolArra
     """For each query that has hypotheses: its row of `describe_support`, and whether one of them gave its fragments."""
     queries, hypotheses = simulated.queries, simulated.queries.hypotheses
     is_true = parent_mass(parent_formulas(hypotheses)) == simulated.truths.mass[hypotheses.feature]
-    is_true &= hypotheses.explained_intensity >= _LEAST_EXPLAINED
+    is_true &= hypotheses.explained_intensity >= LEAST_EXPLAINED
     has_truth = np.isin(np.unique(hypotheses.feature), hypotheses.feature[is_true])
     return describe_support(queries.features, queries.tolerance_ppm, hypotheses), has_truth & (not simulated.is_junk)
 

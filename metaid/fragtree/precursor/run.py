@@ -7,7 +7,7 @@ import numpy as np
 
 from metaid.core.columns import FloatArray
 from metaid.fragtree.precursor.check import Checked, PrecursorCheck
-from metaid.fragtree.precursor.readings import ISOTOPE_FAULTS, USUAL_ODDS, Fault
+from metaid.fragtree.precursor.readings import ISOTOPE_SHIFTS_DA, USUAL_ODDS, Fault
 from metaid.fragtree.search.calibration import ROUGH_MASSES, estimate_accuracy, has_rough_masses
 from metaid.fragtree.search.formulas import tabulate_results
 from metaid.fragtree.search.query import UNIT_RESOLUTION, Unfit
@@ -60,7 +60,7 @@ def profile_run(sample: Features, check: PrecursorCheck, accuracy: Accuracy | No
         checked = [check.search(feature, accuracy or Accuracy(), odds) for feature in features]
         odds, assumed = estimate_odds([each.gains for each in checked]), odds
         if len(sample) < _MIN_SAMPLE_FOR_ISOTOPES:
-            odds |= {fault: USUAL_ODDS[fault] for fault in ISOTOPE_FAULTS}
+            odds |= {fault: USUAL_ODDS[fault] for fault in ISOTOPE_SHIFTS_DA}
         if all(odds[fault] <= max(_COMMON_ODDS, 2 * assumed[fault]) for fault in _LEARNED):
             break
     if accuracy is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaid.core.columns import FloatArray
+from metaid.core.columns import BoolArray, FloatArray
 from metaid.rank.confidence.classifier import Classifier
 from metaid.rank.confidence.lists import SHAPE_ENTRIES, describe_list, share_out
 from metaid.rank.scores.fusion import terms_of
@@ -36,9 +36,13 @@ class Calibration:
     of_best: tuple[str, ...]  # the terms of the two best candidates that `listed` reads
     method: str = CALIBRATION_METHOD
 
-    def support_log_ratios(self, descriptions: FloatArray) -> FloatArray:
-        """For rows of `describe_support`: how much likelier each is for a real spectrum than for junk."""
-        return np.clip(self.support.log_ratio(descriptions), -_MOST_LOG_RATIO, _MOST_LOG_RATIO)
+    def support_log_ratios(self, descriptions: FloatArray, is_explained: BoolArray) -> FloatArray:
+        """For rows of `describe_support`: how much likelier each is for a real spectrum than for junk.
+
+        A spectrum that no hypothesis explains is junk by the definition that the classifier was taught.
+        """
+        ratios = np.clip(self.support.log_ratio(descriptions), -_MOST_LOG_RATIO, _MOST_LOG_RATIO)
+        return np.where(is_explained, ratios, -_MOST_LOG_RATIO)
 
     def listed_log_ratio(self, ranked: RankedList) -> float:
         """How much likelier the list is if it holds the compound than if it does not."""

@@ -13,6 +13,7 @@ from metaid.fragtree.trees.hypotheses import Hypotheses, Trees
 from metaid.fragtree.trees.peaks import MAX_PEAKS
 from metaid.spectra.features import Features
 
+LEAST_EXPLAINED = 0.25  # of the fragments' intensity; with less, a spectrum is mostly noise or another ion's
 _LEAST_LOSS_DA = 0.5
 _LEAST_INTENSITY = 0.001  # of the strongest fragment's; trees leave weaker peaks out
 _STRONG = 0.1  # of the strongest fragment's intensity
