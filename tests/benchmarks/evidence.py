@@ -15,10 +15,11 @@ from metaid import data
 from metaid.chem.adduct import parse_adduct
 from metaid.core.columns import texts
 from metaid.evaluation.accuracy import equivalent_ions
-from metaid.evaluation.metrics import top_hits
+from metaid.evaluation.metrics import area_under_curve, calibration_error, top_hits
 from metaid.formats.structures.measurements import Measurement
 from metaid.inputs.measured import identify_measured
 from metaid.rank.scores.prior import SUSPECT
+from metaid.rank.settings import SURE
 from metaid.results.tables import best_hits
 from metaid.spectra.features import Features
 from metaid.store import hdf5
@@ -27,7 +28,7 @@ from metaid.store.stage import open_stage
 from tests.benchmarks import assembled, models
 from tests.benchmarks import formulas_setup as setup
 from tests.benchmarks.replay import FirstPass, where_to_search
-from tests.benchmarks.structures import describe, report_confidence
+from tests.benchmarks.structures import describe
 
 SHUFFLES = DRAWS = 5
 work_argument = click.argument("work", type=click.Path(path_type=Path))
@@ -177,6 +178,17 @@ def print_errors(label, counts):
         f"{label}: "
         + "; ".join(f"{n} {kind} ions, {before} errors become {after}" for kind, (n, before, after) in kinds)
     )
+
+
+def report_confidence(label, draws):
+    """Each measure is taken on one removal at a time, and then averaged."""
+    draws = [tuple(map(np.array, zip(*hits, strict=True))) for hits in draws]
+    auc, error = (np.mean([measure(*hits) for hits in draws]) for measure in (area_under_curve, calibration_error))
+    line = f"{label:10} AUC {auc:.3f}  ECE {error:.3f}"
+    for least in (0.8, SURE):
+        sure = np.concatenate([right[confidence >= least] for confidence, right in draws])
+        line += f"  {len(sure) / len(draws):.1f} hits from {least}, {sure.sum() / len(draws):.1f} right"
+    print(line)
 
 
 @main.command()
