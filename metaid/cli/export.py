@@ -16,7 +16,7 @@ from metaid.cli import options
     "--features",
     type=options.PATH,
     metavar="TABLE",
-    help="Your MZmine or MS-DIAL table of the same run: every row is kept, and the best hits are added.",
+    help="Your feature table of the same run: every row is kept, and the best hits are added.",
 )
 @click.option("--id", "ids", multiple=True, metavar="FEATURE_ID", help="Only this feature. May repeat.")
 @click.option(
