@@ -6,12 +6,15 @@ import numpy as np
 
 from metaid.core.columns import BoolArray, FloatArray
 from metaid.rank.confidence.classifier import Classifier
-from metaid.rank.confidence.lists import SHAPE_ENTRIES, describe_list, share_out
+from metaid.rank.confidence.lists import LONGEST_LIST, SHAPE_ENTRIES, describe_list, share_out
 from metaid.rank.scores.fusion import terms_of
 
 # This name is saved in models. Change it whenever the meaning of an input of the classifiers changes.
 CALIBRATION_METHOD = "three-cases-1"
 _MOST_LOG_RATIO = 7.0  # beyond it, simulated queries are too few to tell
+# The best of a list that is longer than the simulated ones fits better by chance, so its ratio falls as a power of the
+# length. It would be the first power if the candidates were unlike each other, and none if they were all alike.
+_DILUTION = 0.3
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,9 @@ class Calibration:
 
     def listed_log_ratio(self, ranked: RankedList) -> float:
         """How much likelier the list is if it holds the compound than if it does not."""
-        return float(np.clip(self.listed.log_ratio(ranked.describe(self.of_best)), -_MOST_LOG_RATIO, _MOST_LOG_RATIO))
+        ratio = self.listed.log_ratio(ranked.describe(self.of_best))
+        ratio -= _DILUTION * max(0, np.log(len(ranked.scores) / LONGEST_LIST))
+        return float(np.clip(ratio, -_MOST_LOG_RATIO, _MOST_LOG_RATIO))
 
     def chances_if_listed(self, ranked: RankedList) -> FloatArray:
         """The probability that each candidate is the compound, if one of them is. Equal scores share equally."""

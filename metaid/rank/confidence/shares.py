@@ -16,7 +16,7 @@ from metaid.core.columns import FloatArray, Table
 _REAL_PRIOR, _LISTED_PRIOR = (4.0, 2.0), (1.0, 2.0)
 _GRID = (np.arange(100) + 0.5) / 100
 # The classifiers fit no instrument exactly, so a larger run makes the shares no surer than so many features do.
-_MOST_INDEPENDENT = 100
+_MOST_INDEPENDENT = 40
 _MOST_FITTED = 5000  # features; of a larger run, evenly spaced ones
 _INTERVAL = (0.025, 0.975)
 
