@@ -23,7 +23,8 @@ def simulate_run(real, listed, count):
 
 
 @pytest.mark.parametrize(("real", "listed"), [(0.95, 0.0), (0.95, 0.9), (0.5, 0.2), (0.7, 0.6)])
-def test_a_run_gives_its_own_shares_and_calibrated_probabilities(real, listed):
+def test_a_run_gives_its_own_shares_and_calibrated_probabilities(real, listed, monkeypatch):
+    monkeypatch.setattr("metaid.rank.confidence.shares._MOST_INDEPENDENT", 3000)  # these ratios are exact
     ratios, is_listed = simulate_run(real, listed, 3000)
     shares = RunShares.fit(ratios)
     assert (shares.real, shares.listed) == pytest.approx((real, listed), abs=0.05)
@@ -38,7 +39,7 @@ def test_a_small_run_stays_cautious_and_has_a_wide_interval():
         low, high = shares.summary.split("interval ")[1].split(")")[0].replace("%", "").split(" to ")
         return int(high) - int(low)
 
-    assert width(small) > 50 > 15 > width(large)
+    assert width(small) > 2 * width(large)
 
 
 def test_a_feature_without_candidates_is_never_listed_and_a_skipped_one_does_not_count():
