@@ -28,26 +28,23 @@ from metaid.cli import options
 @click.option(
     "--min-confidence", type=click.FloatRange(0, 1), default=0.0, metavar="P", help="Leave out less likely hits."
 )
-@options.max_fdr
 @click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
 def command(stage: Path, output: Path, **settings: Any) -> None:
     """Write a stage file for other programs. The suffix picks the format.
 
     \b
-    .tsv .csv   a table              --table or --features, --min-confidence
+    .tsv .csv   a table              --table, or --features --min-confidence
     .mztab      mzTab-M 2.0          --features --top --min-confidence
     .sdf        structures of hits   --id --top --min-confidence
     .mgf .msp   annotated spectra    --id --min-confidence
     .json .svg  fragmentation trees  --id --top
     .graphml    the network of related features, for Cytoscape
 
-    --max-fdr applies wherever --min-confidence does.
-
     \b
     Examples:
       metaid export ranks.h5 --table features -o -
       metaid export ranks.h5 --features quant.csv -o quant_named.csv
-      metaid export ranks.h5 --max-fdr 0.1 -o hits.sdf
+      metaid export ranks.h5 --min-confidence 0.9 -o hits.sdf
       metaid export ranks.h5 --id 417 -o tree.svg
     """
     from metaid.data import model_path

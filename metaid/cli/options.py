@@ -28,13 +28,6 @@ force = click.option("--force", is_flag=True, help="Redo the work, and replace a
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all that the process may use]"
 )
-max_fdr = click.option(
-    "--max-fdr",
-    type=click.FloatRange(0, 1),
-    default=1.0,
-    metavar="RATE",
-    help="Keep only the hits that are accepted at this false discovery rate, such as 0.1.",
-)
 moved_model = click.option(
     "--model",
     type=click.Path(),

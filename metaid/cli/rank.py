@@ -45,7 +45,6 @@ _OPTIONS = (
         metavar="P",
         help="Keep only candidates that are at least this likely to be the compound.",
     ),
-    options.max_fdr,
     click.option(
         "--suspects",
         multiple=True,

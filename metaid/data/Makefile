@@ -16,12 +16,12 @@ model.h5: structures.h5 $(LIBRARY)
 	metaid fingerprint $(WORK)/library.h5 -o $(WORK)/fingerprints.h5
 	metaid train $(WORK)/kernels.h5 $(WORK)/fingerprints.h5 --ccs $(DATA)/evidence/ccs.tsv.gz -o $@ --force
 
-# The calibrations of confidence for models of format 1.
-calibrations.h5:
-	cd ../.. && METAID_REFERENCE_DATA=$(DATA) python -m tests.benchmarks.bundle_calibrations $(abspath $(WORK))
+# The classifier of junk for models of format 1.
+support.h5:
+	cd ../.. && METAID_REFERENCE_DATA=$(DATA) python -m tests.benchmarks.bundle_support $(abspath $(WORK))
 
 structures.h5: $(STRUCTURES)
 	metaid fingerprint $(STRUCTURES) --compact -o $@
 
 # Each command knows whether its output is up to date.
-.PHONY: calibrations.h5 model.h5 structures.h5
+.PHONY: support.h5 model.h5 structures.h5

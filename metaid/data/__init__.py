@@ -5,7 +5,7 @@ from pathlib import Path
 DEFAULT = "default"
 MODEL = Path(__file__).parent / "model.h5"
 STRUCTURES = Path(__file__).parent / "structures.h5"
-CALIBRATIONS = Path(__file__).parent / "calibrations.h5"  # of confidence, for the rankers of format 1
+SUPPORT = Path(__file__).parent / "support.h5"  # the classifier of junk, for the rankers of format 1
 
 
 def model_path(name: str | Path) -> Path:

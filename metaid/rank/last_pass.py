@@ -1,6 +1,6 @@
 """The last pass of ranking: the run's prior, further evidence, confidence, each feature's formula, and its level."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -10,12 +10,12 @@ from metaid.core.columns import FloatArray, IntArray, Ragged, best_of_each
 from metaid.core.named_columns import NamedColumns
 from metaid.rank.batch import Batch
 from metaid.rank.candidates import Candidates, LikelyBits, Outcomes, Pools
-from metaid.rank.confidence.calibration import RankedList
+from metaid.rank.confidence.junk_share import JunkShare
 from metaid.rank.confidence.levels import FeatureEvidence, assign_levels, has_likely_class
-from metaid.rank.confidence.shares import CaseRatios, RunShares
-from metaid.rank.confidence.support import LEAST_EXPLAINED, describe_support
+from metaid.rank.confidence.support import weigh_support
 from metaid.rank.evidence.base import EvidenceKind, Shortlist
 from metaid.rank.evidence.kinds import FURTHER, FURTHER_COLUMNS, active_kinds, run_wide_kinds
+from metaid.rank.evidence.library import is_match
 from metaid.rank.evidence.run import BestHits, Measured, Relations, Run, RunInputs, list_ions
 from metaid.rank.first_pass import SHORTLIST
 from metaid.rank.ranker import Ranker
@@ -38,8 +38,6 @@ class Conclusion:
     outcomes: Outcomes
     roles: Roles
     hypothesis_probability: FloatArray  # given that the feature is no junk
-    ratios: CaseRatios
-    best_confidence: FloatArray  # of each feature's best hit, or NaN
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class LastPass:
     prior: RunPrior
     bits: int  # of the model; the classes come after them
     evidence: Evidence
-    shares: RunShares = field(default_factory=RunShares.usual)
+    junk: JunkShare = field(default_factory=JunkShare)
     fitted: Sequence[EvidenceKind] = ()
     relations: Relations | None = None
 
@@ -67,18 +65,18 @@ class LastPass:
     def summary(self) -> list[tuple[str, str]]:
         return [
             ("prior weights", self.prior.summary),
-            ("listed", self.shares.summary),
+            ("junk", f"about {self.junk.share:.0%} of the searched spectra fit none of their formulas"),
             *(kind.summary for kind in self.fitted),
         ]
 
-    def fit_to_run(self, read_batches: Callable[[], Iterable[Batch]], inputs: RunInputs) -> Self:
-        """Estimate how much of the run is listed, rank it provisionally, and fit the run-wide evidence to its hits."""
-        ratios = CaseRatios.concatenate([self.conclude(batch).ratios for batch in read_batches()])
-        provisional = replace(self, shares=RunShares.fit(ratios))
-        kinds = run_wide_kinds(self.evidence)
-        return provisional._fit_evidence(kinds, read_batches(), inputs) if kinds else provisional
+    def fit_junk_share(self, batches: Iterable[Batch]) -> Self:
+        """Estimate how much of the whole run is junk."""
+        return replace(self, junk=JunkShare.fit(np.concatenate([self._weigh_support(batch) for batch in batches])))
 
-    def _fit_evidence(self, kinds: list[type[EvidenceKind]], batches: Iterable[Batch], inputs: RunInputs) -> Self:
+    def fit_to_run(self, batches: Iterable[Batch], inputs: RunInputs) -> Self:
+        """Rank the whole run provisionally, and fit the run-wide evidence to its best hits."""
+        if not (kinds := run_wide_kinds(self.evidence)):
+            return self
         measured, ions, best = [], [], []
         for batch in batches:
             first = self.conclude(batch)
@@ -114,8 +112,7 @@ class LastPass:
         )
         candidate_starts = candidates.feature.searchsorted(np.arange(count + 1))
         hypothesis_starts = hypotheses.feature.searchsorted(np.arange(count + 1))
-        ratios = CaseRatios(self._weigh_support(batch), np.full(count, -np.inf))
-        by_trees, if_listed = np.zeros(len(hypotheses)), priors.with_values(np.zeros(len(priors.values)))
+        by_trees, by_structure = np.zeros(len(hypotheses)), priors.with_values(np.zeros(len(priors.values)))
         for feature in np.flatnonzero(batch.is_searched).tolist():
             own = slice(*hypothesis_starts[feature : feature + 2])
             log_odds = hypotheses.score[own] + support[own]
@@ -124,15 +121,18 @@ class LastPass:
             if len(rows := np.arange(*candidate_starts[feature : feature + 2])):
                 shift = total - np.logaddexp.reduce(hypotheses.score[own].astype(np.float64))
                 own_list = _FeatureList(feature, rows, scores[feature], priors[feature], support[own] - shift)
-                ratios.listed[feature], if_listed[feature][:] = self._weigh(batch, candidates, own_list)
+                by_structure[feature][:] = self._weigh(batch, candidates, own_list)
 
         # Where the precursor is in doubt, the probabilities of its hypotheses add up to less than one.
         as_stated = np.minimum(np.bincount(hypotheses.feature, np.exp(hypotheses.score), count), 1)
-        real, listed = (np.nan_to_num(chance) * as_stated for chance in self.shares.probabilities(ratios))
-        confidences = listed[if_listed.owners] * if_listed.values
+        real = as_stated * self.junk.probability_real(self._weigh_support(batch))
+        confidences = real[by_structure.owners] * by_structure.values
+        listed = np.bincount(by_structure.owners, confidences, count)
         # Where the compound is no candidate, the trees alone say what its formula is.
         chances = (real - listed)[hypotheses.feature] * by_trees
-        chances += np.bincount(hypothesis_starts[if_listed.owners] + pools.place.values, confidences, len(hypotheses))
+        chances += np.bincount(
+            hypothesis_starts[by_structure.owners] + pools.place.values, confidences, len(hypotheses)
+        )
         best = np.full(count, -1)
         # A group of ions has one formula, so the hypothesis that it shares comes first.
         best[np.unique(hypotheses.feature)] = best_of_each(chances + is_shared, hypotheses.feature)
@@ -145,8 +145,6 @@ class LastPass:
         candidates = candidates.take(
             np.lexsort((candidates.structure.skeletons, -candidates.score, candidates.feature))
         )
-        best_confidence, is_first = np.full(count, np.nan), candidates.ranks == 1
-        best_confidence[candidates.feature[is_first]] = candidates.confidence[is_first]
         likely = self._likely_of_best(batch, best, real)
         known = FeatureEvidence(
             formula_probability=(np.append(chances, 0)[best] * is_own_ion).astype(np.float32),
@@ -167,18 +165,11 @@ class LastPass:
             familiarity=scores.with_values(pools.traits.values[:, :OF_MODEL].max(axis=1)),
         )
         if_real = chances / np.maximum(real[hypotheses.feature], 1e-300)
-        return Conclusion(candidates, outcomes, roles, if_real, ratios, best_confidence)
+        return Conclusion(candidates, outcomes, roles, if_real)
 
     def _weigh_support(self, batch: Batch) -> FloatArray:
         """For each feature, the log likelihood ratio of a real spectrum against junk; NaN if it was not searched."""
-        ratios = np.full(len(batch.features), np.nan)
-        if len(batch.hypotheses):
-            descriptions = describe_support(batch.features, batch.tolerance_ppm, batch.hypotheses)
-            rows = np.unique(batch.hypotheses.feature)
-            is_explained = np.isin(
-                rows, batch.hypotheses.feature[batch.hypotheses.explained_intensity >= LEAST_EXPLAINED]
-            )
-            ratios[rows] = self.ranker.calibration.support_log_ratios(descriptions, is_explained)
+        ratios = weigh_support(self.ranker.support, batch.features, batch.tolerance_ppm, batch.hypotheses)
         return np.where(batch.is_searched, ratios, np.nan)
 
     def _likely_of_best(self, batch: Batch, best: IntArray, real: FloatArray) -> LikelyBits:
@@ -205,31 +196,26 @@ class LastPass:
         unknown = np.full(len(candidates), np.nan)
         return np.column_stack([columns.get(name, unknown) for name in FURTHER]).astype(np.float32)
 
-    def _weigh(self, batch: Batch, candidates: Candidates, own: _FeatureList) -> tuple[float, FloatArray]:
-        """Add run-wide evidence to one feature's scores.
-
-        Returns the log likelihood ratio that its compound is listed, and each pool member's chance if it is.
-        """
-        scores, member, calibration = own.scores, candidates.member, self.ranker.calibration
+    def _weigh(self, batch: Batch, candidates: Candidates, own: _FeatureList) -> FloatArray:
+        """Add run-wide evidence to one feature's scores. Returns each pool member's confidence, if it is no junk."""
+        scores, member = own.scores, candidates.member
         before = scores - batch.pools.direct[own.feature]
-        order, best = (
-            np.argsort(-before, kind="stable"),
-            own.rows[np.argsort(-before[member[own.rows]], kind="stable")[:2]],
-        )
+        order, best = np.argsort(-before, kind="stable"), own.rows[before[member[own.rows]].argmax()]
         # Further evidence sharpens a list whether or not the compound is in it, so that is estimated first.
-        listed = calibration.listed_log_ratio(RankedList(before[order], own.priors[order], candidates.evidence[best]))
+        listed = self.ranker.listed_log_odds(candidates.evidence[best], before[order], own.priors[order])
         short = own.rows[np.argsort(-scores[member[own.rows]], kind="stable")[:SHORTLIST]]
         added = self._score_shortlist(batch, candidates, own, short)
         scores += added.min()  # so that no other candidate overtakes one on the shortlist
         scores[member[short]] += added - added.min()
         scores[:] = scores.astype(np.float32)
         listed += np.clip(np.logaddexp.reduce(scores) - np.logaddexp.reduce(before), -_MOST_SUPPORT, _MOST_SUPPORT)
-        order, best = np.argsort(-scores, kind="stable"), short[np.argsort(-scores[member[short]], kind="stable")[:2]]
-        chances = np.empty(len(scores))
-        chances[order] = calibration.chances_if_listed(
-            RankedList(scores[order], own.priors[order], candidates.evidence[best])
+        order, best = np.argsort(-scores, kind="stable"), short[scores[member[short]].argmax()]
+        is_matched = bool(is_match(candidates.pending["cosine"][best], candidates.pending["peaks"][best]))
+        confidences = np.empty(len(scores))
+        confidences[order] = self.ranker.confidences(
+            candidates.evidence[best], scores[order], own.priors[order], listed, is_matched
         )
-        return listed, chances
+        return confidences
 
     def _score_shortlist(self, batch: Batch, candidates: Candidates, own: _FeatureList, rows: IntArray) -> FloatArray:
         """Fill in the run-wide columns of some rows of the candidates, and return the sum of their terms."""
@@ -251,8 +237,8 @@ class LastPass:
         return added
 
 
-def cut(candidates: Candidates, settings: RankSettings, needed_for_fdr: float) -> Candidates:
+def cut(candidates: Candidates, settings: RankSettings) -> Candidates:
     """The candidates that the user asked to keep, without what only the last pass needed."""
     within = candidates.ranks <= (settings.top or len(candidates))
-    is_sure_enough = candidates.confidence >= max(settings.min_confidence, needed_for_fdr)
+    is_sure_enough = candidates.confidence >= settings.min_confidence
     return replace(candidates, pending=NamedColumns()).take(within & is_sure_enough)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaid.core.columns import FloatArray, Ragged
-from metaid.rank.confidence.calibration import Calibration
+from metaid.rank.confidence.classifier import Classifier
+from metaid.rank.confidence.model import Confidence, describe_list
 from metaid.rank.scores.fusion import PRIOR_TRAITS, terms_of
 from metaid.rank.scores.prior import Prior, prior_scores
 
@@ -41,8 +42,35 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Ranker:
-    """A scorer, with the calibration of confidence that was fitted to its scores."""
+    """A scorer, with the model of confidence that was fitted to its scores.
+
+    Both methods take one feature's candidates, best first: their `scores`, the log `priors` that the scores include,
+    and the first candidate's row of evidence.
+    """
 
     scorer: Scorer
-    calibration: Calibration
+    of_best: tuple[str, ...]  # the terms of the best candidate that are inputs to `confidence`
+    confidence: Confidence
+    support: Classifier  # whether a spectrum's fragments come from one of its formula hypotheses
     method: str = RANKING_METHOD
+
+    def listed_log_odds(self, best_evidence: FloatArray, scores: FloatArray, priors: FloatArray) -> float:
+        """The log odds that the true compound is among the candidates."""
+        of_best = terms_of(best_evidence[None], self.of_best)[0]
+        return self.confidence.listed_log_odds(describe_list(scores, priors, of_best))
+
+    def confidences(
+        self,
+        best_evidence: FloatArray,
+        scores: FloatArray,
+        priors: FloatArray,
+        listed_log_odds: float,
+        is_matched: bool,
+    ) -> FloatArray:
+        """The probability that each candidate is the true compound.
+
+        `is_matched` says that the best candidate matches a spectrum in the user's library.
+        """
+        has_spectrum = is_matched or terms_of(best_evidence[None], ("has_spectrum",))[0, 0] > 0
+        description = describe_list(scores, priors, of_best=np.zeros(0))  # only the shape of the list is needed here
+        return self.confidence.of(description, scores, has_spectrum, listed_log_odds)

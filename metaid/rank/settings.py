@@ -10,7 +10,6 @@ from typing import Any, Self
 
 SCORES = ("fused", "spectrum", "platt", "modified-platt", "bayes", "fragments")
 SURE = 0.9  # the confidence from which summaries call a hit sure
-USUAL_FDR = 0.1  # the false discovery rate at which summaries count hits
 
 
 @dataclass(frozen=True)
@@ -18,15 +17,12 @@ class RankSettings:
     top: int = 20  # 0 keeps all
     score: str = "fused"
     min_confidence: float = 0.0
-    max_fdr: float = 1.0
 
     def __post_init__(self) -> None:
         if self.score not in SCORES:
             raise ValueError(f"score is {self.score!r}, but must be one of {', '.join(SCORES)}")
         if self.top < 0 or not 0 <= self.min_confidence <= 1:
             raise ValueError(f"top ({self.top}) must be 0 or more, and min_confidence ({self.min_confidence}) 0 to 1")
-        if not 0 <= self.max_fdr <= 1:
-            raise ValueError(f"max_fdr is {self.max_fdr}, but must be from 0 to 1")
 
 
 def _kind(location: str, description: str) -> Any:

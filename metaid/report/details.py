@@ -49,7 +49,6 @@ def table_row(result: Result) -> dict[str, Any]:
         "adduct": adduct,
         "name": hit and (hit.name or hit.ids or hit.inchikey).split(SEPARATOR)[0],
         "confidence": hit and round(hit.confidence, 4),
-        "q": _rounded(result.q_value, 4) if hit else None,
         "terms": " ".join([result.stated_name, *result.classes, *([hit.name, hit.ids, hit.inchikey] if hit else [])]),
     }
 

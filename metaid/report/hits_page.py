@@ -11,7 +11,7 @@ from typing import Any
 
 from metaid.chem.formula import ELECTRON_MASS, ELEMENTS, MASSES
 from metaid.rank.evidence.kinds import FURTHER_COLUMNS
-from metaid.rank.settings import SURE, USUAL_FDR
+from metaid.rank.settings import SURE
 from metaid.report.page import render
 from metaid.spectra.features import OK
 
@@ -78,13 +78,7 @@ def render_hits(
     """The page. `rows` are the table's, `blocks` the packed details, and `reasons` an example for each status."""
     script = "\n".join(files("metaid.report").joinpath("templates", name).read_text("utf-8") for name in _SCRIPTS)
     script = f'"use strict";\n{script}'
-    settings = {
-        "blockSize": BLOCK_FEATURES,
-        "sure": SURE,
-        "fdr": USUAL_FDR,
-        "electron": ELECTRON_MASS,
-        "evidence": _label(evidence),
-    }
+    settings = {"blockSize": BLOCK_FEATURES, "sure": SURE, "electron": ELECTRON_MASS, "evidence": _label(evidence)}
     statuses = Counter(row["status"] for row in rows if row["status"] != OK)
     return render(
         "hits.html",

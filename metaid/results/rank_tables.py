@@ -23,7 +23,7 @@ from metaid.results.columns import (
     with_extra_columns,
 )
 from metaid.results.query_tables import measured_columns
-from metaid.results.reader import BestHypotheses, ClassNames, count_candidates, read_candidates, read_q_values
+from metaid.results.reader import BestHypotheses, ClassNames, count_candidates, read_candidates
 from metaid.results.records import formula_texts, name_classes
 from metaid.spectra.features import Features
 from metaid.store import hdf5
@@ -70,7 +70,6 @@ def features(file: h5py.File) -> Iterator[Columns]:
         best = hdf5.read(file, "outcomes", BestHypotheses, rows)
         roles = hdf5.read(file, "roles", Roles, rows)
         matches = hdf5.read(file, "matches", Matches, rows)
-        q_value = read_q_values(file, rows)
         ranked = read_candidates(file, owners, rows)
         hits = ranked.take(ranked.ranks == 1)
         hit = _spread_hits(hits, len(block))
@@ -96,7 +95,6 @@ def features(file: h5py.File) -> Iterator[Columns]:
             "formula": formula,
             "name": hit["name"],
             "confidence": hit["confidence"],
-            "q_value": rounded(np.where(np.isin(np.arange(len(block)), hits.feature), q_value, np.nan), 4),
             "level": [level or None for level in best.level.tolist()],
             "classes": [name_classes(classes.among(bits, probabilities)) for bits, probabilities in likely],
             **{name: hit[name] for name in ("inchikey", "smiles", "ids")},

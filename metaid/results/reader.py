@@ -84,13 +84,6 @@ def count_candidates(file: h5py.File, features: slice) -> IntArray:
     return np.where(hdf5.read_column(file, "outcomes/hypothesis", features) >= 0, counts, 0)
 
 
-def read_q_values(file: h5py.File, features: slice) -> FloatArray:
-    """The q-value of each feature's best hit. A shard and a file of format 1 have none, which gives NaN."""
-    if "q_value" in file:
-        return hdf5.read_column(file, "q_value", features)
-    return np.full(features.stop - features.start, np.nan)
-
-
 def evidence_kinds(file: h5py.File) -> list[str]:
     """The keys of `Hit.evidence` in a file of ranks, in order."""
     return ["spectrum_score", *json.loads(file.attrs["further"]), *json.loads(file.attrs["evidence"])]
@@ -178,7 +171,6 @@ def _add_ranking(file: h5py.File, block: Block, results: list[Result], hits: lis
     matches = hdf5.read(file, "matches", Matches, rows)
     classes = ClassNames.read(file)
     n_candidates = count_candidates(file, rows)
-    q_value = read_q_values(file, rows)
     first_hypothesis = _first_hypotheses(block)
     for row, result in enumerate(results):
         bits, probabilities = best.likely_bit[row], best.likely_probability[row]
@@ -192,7 +184,6 @@ def _add_ranking(file: h5py.File, block: Block, results: list[Result], hits: lis
             n_candidates=int(n_candidates[row]),
             likely_bits=dict(zip(bits[is_substructure].tolist(), probabilities[is_substructure].tolist(), strict=True)),
             classes=classes.among(bits, probabilities),
-            q_value=float(q_value[row]),
             level=int(best.level[row]),
             relation="; ".join(filter(None, [roles.relation[row], roles.contaminant[row]])),
             given_ion=(roles.formula[row], roles.adduct[row]) if roles.formula[row] else None,

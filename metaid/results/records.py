@@ -117,7 +117,6 @@ class Result:
     n_candidates: int = 0
     likely_bits: Mapping[int, float] = field(default_factory=dict)  # the best tree's substructures and probabilities
     classes: Mapping[str, float] = field(default_factory=dict)  # the best tree's compound classes and probabilities
-    q_value: float = math.nan  # of the best hit
     level: int = 0  # Schymanski's level of identification, or 0 for a feature that was not searched
     relation: str = ""  # to another feature of the same compound
     given_ion: tuple[str, str] | None = None  # a formula and adduct that only a related feature gives

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from metaid.fingerprints.structures import SEPARATOR
-from metaid.rank.settings import USUAL_FDR
+from metaid.rank.settings import SURE
 from metaid.results.tables import best_hits
 from metaid.spectra.features import OK
 from metaid.store import hdf5
@@ -22,21 +22,18 @@ def summarise(ranks: Path) -> str:
     parameters = read_recipe(ranks).parameters
     with open_stage(ranks) as file:
         evidence_lines = json.loads(file.attrs["summary"])[1:]
-        has_q_values = "q_value" in file
         n_with_candidates = int(hdf5.read_column(file, "outcomes/best_formula_found").sum())
     statuses = Counter(row["status"] for row in rows)
     levels = Counter(row["level"] for row in rows)
     hits = sorted((row for row in rows if row["inchikey"]), key=lambda row: -row["confidence"])
-    accepted = [hit for hit in hits if hit["q_value"] is not None and hit["q_value"] <= USUAL_FDR]
+    sure = [hit for hit in hits if hit["confidence"] >= SURE]
     skipped = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common() if status != OK)
     filtered = f" at confidence {parameters['min_confidence']} or more" if parameters["min_confidence"] else ""
-    if parameters.get("max_fdr", 1) < 1:
-        filtered += f" within a false discovery rate of {parameters['max_fdr']:g}"
     lines = [
         f"Searched {' and '.join(parameters['searched'])} for {statuses[OK]:,} of {len(rows):,} features"
         + (f" (skipped: {skipped})." if skipped else "."),
         f"{len(hits):,} have a hit{filtered}; {_expected_wrong(hits)}.",
-        *([f"{len(accepted):,} are accepted at a false discovery rate of {USUAL_FDR:.0%}."] if has_q_values else []),
+        f"{len(sure):,} have confidence {SURE} or more; {_expected_wrong(sure)}.",
         f"{statuses[OK] - n_with_candidates:,} had no candidate for their best formula.",
         "Levels: " + ", ".join(f"{levels[level]:,} at {level}" for level in range(1, 6) if levels[level]) + ".",
         *(_printable(f"{name.capitalize()}: {value}.") for name, value in evidence_lines),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -20,7 +20,7 @@ from metaid.formats.export.sdf import write_sdf
 from metaid.formats.export.trees import write_trees
 from metaid.formats.tables.feature_table import FeatureTable, join_features, read_feature_table
 from metaid.report.trees import sheet_svg
-from metaid.results.selection import TABLES_OF_HITS, WITH_TREES, Selection, confidence_for_fdr, drop_weak_hits
+from metaid.results.selection import WITH_TREES, Selection
 from metaid.results.tables import best_hits, read_columns, read_table
 from metaid.store import hdf5
 from metaid.store.atomic import refuse_overwrite
@@ -52,22 +52,19 @@ def export(
     ids: Sequence[str] = (),
     top: int | None = None,
     min_confidence: float = 0.0,
-    max_fdr: float = 1.0,
     force: bool = False,
 ) -> None:
     """Write a stage file in the format that the output's suffix names; `-` is TSV on stdout.
 
     `table` picks another than the file's main one. `features` is a feature table to add the best hits to. `ids`
-    selects features, `top` limits each one's hits or trees (0 keeps all), and `min_confidence` and `max_fdr`
-    drop weaker hits. Without `force`, only an earlier export in this format is replaced.
+    selects features, `top` limits each one's hits or trees (0 keeps all), and `min_confidence` drops weaker hits.
+    Without `force`, only an earlier export in this format is replaced.
     """
     request = _Request(stage, ids, top, min_confidence, table, features)
     suffix = ".tsv" if str(output) == "-" else output.suffix.lower()
     if suffix not in _FORMATS:
         raise InputError(f"{output}: the suffix picks the format, and must be one of {', '.join(_FORMATS)}.")
-    _check_options(request, suffix, max_fdr)
-    if max_fdr < 1:
-        request = replace(request, min_confidence=max(min_confidence, confidence_for_fdr(stage, max_fdr)))
+    _check_options(request, suffix)
     if str(output) == "-":
         _FORMATS[suffix].write(utf8_stdout(), request)
         return
@@ -78,23 +75,17 @@ def export(
         _FORMATS[suffix].write(stream, request)
 
 
-def _check_options(request: _Request, suffix: str, max_fdr: float) -> None:
+def _check_options(request: _Request, suffix: str) -> None:
     """Refuse an option that does not apply to the format. If it were ignored, it would seem to have worked."""
     allowed = _FORMATS[suffix].options
     if allowed == "--table" and request.features:
         allowed = "--features --min-confidence"
-    elif (
-        allowed == "--table" and request.table in (None, *TABLES_OF_HITS) and read_recipe(request.stage).kind == "ranks"
-    ):
-        allowed = "--table --min-confidence"
-    allowed = allowed.replace("--min-confidence", "--min-confidence --max-fdr")
     given = {"--table": request.table, "--features": request.features, "--id": request.ids}
-    limits = {"--top": request.top is not None, "--min-confidence": request.min_confidence, "--max-fdr": max_fdr != 1}
-    for flag, value in (given | limits).items():
+    for flag, value in (given | {"--top": request.top is not None, "--min-confidence": request.min_confidence}).items():
         if value and flag not in allowed.split():
             raise InputError(f"{flag} does not apply to this {suffix} export. See metaid export --help.")
-    if (request.top or 0) < 0 or not 0 <= request.min_confidence <= 1 or not 0 <= max_fdr <= 1:
-        raise InputError("--top must be 0 or more, and --min-confidence and --max-fdr between 0 and 1.")
+    if (request.top or 0) < 0 or not 0 <= request.min_confidence <= 1:
+        raise InputError("--top must be 0 or more, and --min-confidence between 0 and 1.")
 
 
 def _join_feature_table(path: Path, ranks: Path) -> tuple[FeatureTable, IntArray]:
@@ -111,8 +102,6 @@ def _write_table(stream: TextIO, request: _Request, delimiter: str) -> None:
         write_feature_table(stream, table, rows, best_hits(request.stage), request.min_confidence, delimiter)
     else:
         for number, columns in enumerate(read_columns(request.stage, request.table)):
-            if request.min_confidence:
-                columns = drop_weak_hits(columns, request.min_confidence)
             header = list(columns) if number == 0 else []
             write_rows(stream, header, zip(*columns.values(), strict=True), delimiter)
 

@@ -43,7 +43,6 @@ def identify(
     top: int = RankSettings.top,
     score: str = RankSettings.score,
     min_confidence: float = RankSettings.min_confidence,
-    max_fdr: float = RankSettings.max_fdr,
     evidence: Evidence | None = None,
     polarity: str | None = None,
     trust_input: bool = False,
@@ -70,7 +69,7 @@ def identify(
     report = report and shard == WHOLE
     search: dict[str, Any] = {"trust_input": trust_input, "adducts": adducts, "ppm": ppm, "elements": elements}
     ranking: dict[str, Any] = {"databases": databases, "candidates": candidates, "top": top, "score": score}
-    ranking |= {"min_confidence": min_confidence, "max_fdr": max_fdr, "evidence": evidence}
+    ranking |= {"min_confidence": min_confidence, "evidence": evidence}
     common: dict[str, Any] = {"model": model, "jobs": jobs, "force": force}
     with claim_folder(output, [path.resolve() for path in inputs], str(model), polarity, search, ranking, shard):
         check_results(output, shard, report=report, force=force)

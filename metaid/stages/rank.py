@@ -68,7 +68,6 @@ def rank_candidates(
     top: int = RankSettings.top,
     score: str = RankSettings.score,
     min_confidence: float = RankSettings.min_confidence,
-    max_fdr: float = RankSettings.max_fdr,
     evidence: Evidence | None = None,
     model: str | Path | None = None,
     shard: Shard = WHOLE,
@@ -78,7 +77,7 @@ def rank_candidates(
     """Rank the structures of `databases` (the bundled one by default), or each feature's own list in `candidates`."""
     if databases and candidates:
         raise ValueError("give databases or candidates, not both")
-    settings, evidence = RankSettings(top, score, min_confidence, max_fdr), evidence or Evidence()
+    settings, evidence = RankSettings(top, score, min_confidence), evidence or Evidence()
     evidence.check(score)
     if score != "fused":
         evidence = Evidence.from_parameters({})
@@ -127,13 +126,11 @@ def finish_ranks(parts: Sequence[Path], target: h5py.File, table: FeatureTableVa
     Feature tables that are not given joined must still be where the shards found them, or beside the shards.
     """
     is_whole, parameters = tuple(target.attrs["shard"]) == WHOLE, json.loads(target.attrs["parameters"])
-    settings = RankSettings(
-        **{field.name: parameters[field.name] for field in fields(RankSettings) if field.name in parameters}
-    )
+    settings = RankSettings(**{field.name: parameters[field.name] for field in fields(RankSettings)})
     evidence = Evidence.from_parameters(parameters)
     with open_stage(parts[0]) as file:
         copy_shared(file, target)
-        ranker, standards = load_ranker(file, "ranker", settings.score), hdf5.read(file, "standards", Standards)
+        ranker, standards = load_ranker(file, "ranker"), hdf5.read(file, "standards", Standards)
         bits, ccs_error = hdf5.count_rows(file, "vocabulary"), float(file.attrs["ccs_error"])
     prior = ranker.scorer.prior
     last_pass = LastPass(ranker, RunPrior.usual(prior), bits, evidence)
@@ -142,10 +139,13 @@ def finish_ranks(parts: Sequence[Path], target: h5py.File, table: FeatureTableVa
         paths = [find_source(parts[0], source) for source in sources if source.role == "features" and table is None]
         table = table or join_tables(read_tables(paths), parts, Path(sources[0].path))
         last_pass = LastPass(ranker, RunPrior.fit(prior, ranks.sample_pools(parts)), bits, evidence)
-    read_batches = ranks.batch_reader(parts, table)
-    if is_whole:
-        last_pass = last_pass.fit_to_run(read_batches, RunInputs(table, standards, evidence.rt_tolerance_s, ccs_error))
-    ranks.write_ranks(target, read_batches, last_pass, settings if is_whole else None)
+        last_pass = last_pass.fit_junk_share(batch.with_table(table) for batch in ranks.read_batches(parts))
+        batches = (batch.with_table(table) for batch in ranks.read_batches(parts))
+        last_pass = last_pass.fit_to_run(batches, RunInputs(table, standards, evidence.rt_tolerance_s, ccs_error))
+    for batch in ranks.read_batches(parts):
+        batch = batch.with_table(table)
+        ranks.append_batch(target, batch, last_pass.conclude(batch), settings if is_whole else None)
+    ranks.write_run_wide(target, last_pass)
 
 
 def _write(

@@ -15,10 +15,10 @@ from metaid.fragmenter.model import FragmentModel
 from metaid.fragmenter.score import FragmentScorer
 from metaid.properties.cross_section import CrossSections
 from metaid.properties.regression import METHOD, Regressor
-from metaid.rank.confidence.calibration import CALIBRATION_METHOD, Calibration
+from metaid.rank.confidence.classifier import Classifier
+from metaid.rank.confidence.model import Confidence
 from metaid.rank.ranker import RANKING_METHOD, Ranker, Scorer
 from metaid.rank.scores.fingerprints import BitStatistics
-from metaid.rank.scores.fusion import TERMS
 from metaid.rank.scores.spectrum import SpectrumScorer
 from metaid.rank.scores.training_library import Library, TrainingStructures
 from metaid.rank.scores.whitening import WhitenedCosine, Whitening
@@ -68,20 +68,19 @@ def read_properties(model: Path) -> tuple[Regressor, CrossSections]:
 def read_ranker(model: Path, score: str) -> Ranker:
     """The weights and the confidence model of one of the scores."""
     with open_stage(model, "model") as file:
-        return load_ranker(file["rankers"], score, score)
+        return load_ranker(file["rankers"], score)
 
 
-def load_ranker(group: h5py.Group, name: str, score: str) -> Ranker:
-    """Read a stored ranker. One of format 1 was never shown junk, and takes the bundled calibration of its score."""
-    path, stored = Path(group.file.filename), group[name]
-    require_method(path, stored, "method", RANKING_METHOD)
-    scorer = hdf5.read(stored, "scorer", Scorer)
-    if "calibration" in stored:
-        require_method(path, stored["calibration"], "method", CALIBRATION_METHOD)
-        return Ranker(scorer, hdf5.read(stored, "calibration", Calibration))
-    fitted_as = score if scorer.terms == TERMS[score] else "without-svms"  # what a small library's `fused` is
-    with h5py.File(data.CALIBRATIONS, "r", locking=False) as bundled:
-        return Ranker(scorer, hdf5.read(bundled, fitted_as, Calibration))
+def load_ranker(group: h5py.Group, name: str) -> Ranker:
+    """Read a stored ranker. One of format 1 was never shown junk, and takes the bundled classifier of it."""
+    stored = group[name]
+    require_method(Path(group.file.filename), stored, "method", RANKING_METHOD)
+    if "support" in stored:
+        return hdf5.read(group, name, Ranker)
+    with h5py.File(data.SUPPORT, "r", locking=False) as bundled:
+        support = hdf5.read(bundled, "support", Classifier)
+    of_best = tuple(json.loads(stored.attrs["of_best"]))
+    return Ranker(hdf5.read(stored, "scorer", Scorer), of_best, hdf5.read(stored, "confidence", Confidence), support)
 
 
 class BundledModel:
@@ -92,7 +91,7 @@ class BundledModel:
 
     def rankers(self) -> dict[str, Ranker]:
         with open_stage(data.MODEL, "model") as file:
-            return {score: load_ranker(file["rankers"], score, score) for score in file["rankers"]}
+            return {score: load_ranker(file["rankers"], score) for score in file["rankers"]}
 
     def retention(self) -> Regressor:
         return self._read("retention", Regressor)

@@ -1,8 +1,7 @@
 """The file of ranks: pieces and shards as the first pass leaves them, and the whole as the last pass writes it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import h5py
@@ -11,13 +10,11 @@ import numpy as np
 from metaid.core.columns import Array
 from metaid.rank.batch import Batch
 from metaid.rank.candidates import Candidates, LikelyBits, Pools
-from metaid.rank.confidence.fdr import least_confidence, q_values
 from metaid.rank.evidence.kinds import FURTHER
 from metaid.rank.evidence.library import Matches
 from metaid.rank.last_pass import Conclusion, LastPass, cut
 from metaid.rank.scores.spectrum import SPECTRUM_EVIDENCE, Queries
 from metaid.rank.settings import RankSettings
-from metaid.related.run import FeatureTableValues
 from metaid.related.similar import Edges
 from metaid.store import hdf5, queries
 from metaid.store.stage import open_stage
@@ -68,17 +65,7 @@ def sample_pools(parts: Sequence[Path]) -> Pools:
     return Pools.concatenate(sample)
 
 
-def batch_reader(parts: Sequence[Path], table: FeatureTableValues | None) -> Callable[[], Iterable[Batch]]:
-    """A function that gives the run's batches each time it is called. Those of a single piece are read only once."""
-
-    def read() -> Iterator[Batch]:
-        return (batch.with_table(table) for batch in _read_batches(parts))
-
-    first_two = list(islice(read(), 2))
-    return read if len(first_two) > 1 else lambda: first_two
-
-
-def _read_batches(parts: Sequence[Path]) -> Iterator[Batch]:
+def read_batches(parts: Sequence[Path]) -> Iterator[Batch]:
     """The pieces or shards of a run, in order, a few thousand features at a time."""
     features = hypotheses = slice(0, 0)
     for part in parts:
@@ -97,37 +84,18 @@ def _read_batches(parts: Sequence[Path]) -> Iterator[Batch]:
                 )
 
 
-def write_ranks(
-    target: h5py.File, read_batches: Callable[[], Iterable[Batch]], last_pass: LastPass, settings: RankSettings | None
-) -> None:
-    """Conclude and write every batch, cut by `settings`. A shard has none, and gets no q-values."""
-    if settings and settings.max_fdr < 1:  # the cut depends on every hit of the run
-        confidence = np.concatenate([last_pass.conclude(batch).best_confidence for batch in read_batches()])
-        needed = least_confidence(confidence, q_values(confidence), settings.max_fdr)
-    else:
-        needed = 0.0
-    confidences = []
-    for batch in read_batches():
-        conclusion = last_pass.conclude(batch)
-        confidences.append(conclusion.best_confidence)
-        _append_batch(target, batch, conclusion, cut(conclusion.candidates, settings, needed) if settings else None)
-    if settings:
-        hdf5.write(target, "q_value", q_values(np.concatenate(confidences)))
-    _write_run_wide(target, last_pass)
-
-
-def _append_batch(target: h5py.File, batch: Batch, conclusion: Conclusion, kept: Candidates | None) -> None:
-    """Append a batch with the candidates that are `kept`; or for a shard, with all that its merge will need."""
+def append_batch(target: h5py.File, batch: Batch, conclusion: Conclusion, settings: RankSettings | None) -> None:
+    """Append a concluded batch, cut by `settings`. A shard has none, and keeps all that its merge will need."""
     tables = {name: getattr(batch, name) for name in ("features", "tolerance_ppm", "hypotheses", "matches")}
     tables |= {"outcomes": conclusion.outcomes, "roles": conclusion.roles}
-    if kept is not None:
-        tables["candidates"] = kept
+    if settings:
+        tables["candidates"] = cut(conclusion.candidates, settings)
     else:
         tables |= {"candidates": conclusion.candidates, "likely": batch.likely, "pools": batch.pools}
     queries.append_rows(target, tables)
 
 
-def _write_run_wide(target: h5py.File, last_pass: LastPass) -> None:
+def write_run_wide(target: h5py.File, last_pass: LastPass) -> None:
     """What was fitted to the run, and the links between its features."""
     target.attrs.update(summary=json.dumps(last_pass.summary), further=json.dumps(FURTHER))
     if last_pass.relations and (edges := Edges.concatenate([last_pass.relations.ions, last_pass.relations.similar])):

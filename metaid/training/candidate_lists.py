@@ -25,7 +25,6 @@ from metaid.training.model import ModelParts
 from metaid.training.simulated_queries import SimulatedQueries, simulate_fold
 
 _MOST_QUERIES = 3600  # of all folds together
-_JUNK_STRIDE = 4  # every so many blocks of junk get candidates
 _GENERATED_DECOYS = 16  # for each query
 _MOST_ISOMERS = 80  # from the database, of one formula
 
@@ -52,7 +51,6 @@ class Examples:
     """What the rankers and their confidence are fitted to."""
 
     lists: list[CandidateList]
-    junk_lists: list[CandidateList]  # in which no candidate is the truth
     support: FloatArray  # a row of `describe_support` for each query, and each junk spectrum, that has a formula
     is_supported: BoolArray  # whether it is real, and its true formula is a hypothesis that explains it
 
@@ -69,7 +67,6 @@ def search_held_out_spectra(
     cosine = WhitenedCosine(shared.whitening)
     fragments = FragmentScorer(shared.fragments)
     lists: list[CandidateList] = []
-    junk_lists: list[CandidateList] = []
     described = []
     for parts, hidden in zip(by_fold, corpus.folds.hidden, strict=False):
         count = min(_MOST_QUERIES // len(by_fold), 2 * hidden.sum())
@@ -79,12 +76,11 @@ def search_held_out_spectra(
         scorer = SpectrumScorer(parts.vocabulary, parts.statistics, cosine, library, fragments)
         described += [describe_formulas(block) for block in simulated if len(block.queries.hypotheses)]
         searched = [block for block in simulated if not block.is_junk]
-        searched += [block for block in simulated if block.is_junk][::_JUNK_STRIDE]
         scored = map_processes(partial(list_candidates, scorer=scorer, decoys=decoys), searched, jobs)
-        for block, of_block in zip(searched, progress(scored, "Decoys", len(searched)), strict=True):
-            (junk_lists if block.is_junk else lists).extend(of_block)
+        for of_block in progress(scored, "Decoys", len(searched)):
+            lists += of_block
     support, is_supported = zip(*described, strict=True)
-    return Examples(lists, junk_lists, np.concatenate(support), np.concatenate(is_supported))
+    return Examples(lists, np.concatenate(support), np.concatenate(is_supported))
 
 
 def describe_formulas(simulated: SimulatedQueries) -> tuple[FloatArray, BoolArray]:
@@ -100,8 +96,7 @@ def list_candidates(simulated: SimulatedQueries, scorer: SpectrumScorer, decoys:
     """Score each query against its truth, the database's structures for all its hypotheses, and generated isomers."""
     truths = replace(simulated.truths, graph=None, fingerprint=None)
     found = _limit_isomers(decoys(parent_mass(parent_formulas(simulated.queries.hypotheses))))
-    count = 0 if simulated.is_junk else _GENERATED_DECOYS
-    generated = {smiles: tabulate(generate_isomers(smiles, count))[0] for smiles in set(truths.smiles)}
+    generated = {smiles: tabulate(generate_isomers(smiles, _GENERATED_DECOYS))[0] for smiles in set(truths.smiles)}
     structures = merge_isomers(Structures.concatenate([truths, found, *generated.values()])).described()
     skeletons = structures.skeletons
     in_database = np.isin(skeletons, found.skeletons)
@@ -115,7 +110,6 @@ def list_candidates(simulated: SimulatedQueries, scorer: SpectrumScorer, decoys:
         is_truth = skeletons[pairs.structure] == truth
         is_generated = ~is_truth & ~in_database[pairs.structure]
         is_known = scorer.library.holds(truth)
-        is_truth &= not simulated.is_junk  # the structure that junk was made from is one more decoy
         lists.append(CandidateList(pairs.evidence, is_truth, is_generated, is_known, half=zlib.adler32(truth) % 2))
     return lists
 

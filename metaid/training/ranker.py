@@ -5,20 +5,18 @@ from enum import Enum, auto
 
 import numpy as np
 
-from metaid.core.columns import BoolArray, FloatArray, IntArray
+from metaid.core.columns import FloatArray
 from metaid.evaluation.metrics import top_hits
-from metaid.rank.confidence.calibration import Calibration, RankedList
 from metaid.rank.confidence.classifier import Classifier
-from metaid.rank.confidence.lists import LONGEST_LIST, SHAPE_ENTRIES
+from metaid.rank.confidence.model import Confidence, describe_list
 from metaid.rank.ranker import Ranker, Scorer
 from metaid.rank.scores.fusion import OF_BEST, PRIOR_TRAITS, TERMS, terms_of
 from metaid.rank.scores.prior import Prior
 from metaid.training.candidate_lists import CandidateList, Examples
 from metaid.training.fusion_weights import fit_weights
 
-_ABSENT_SHARE = 0.4  # of the lists, which lose their truth. Confidence does not depend on it: each run has its own.
-_LENGTH_BAND = 0.4  # of the logarithm of a list's length
-_SUPPORT_PENALTY, _LISTED_PENALTY = 0.5, 0.2  # on the squared weights of those classifiers
+ABSENT_SHARE = 0.4  # confidence assumes that this share of compounds is in none of the databases searched
+_SUPPORT_PENALTY, _SUPPORT_EPOCHS = 0.5, 83  # about 3,000 steps on a large library's examples
 # How far the weight of each of PRIOR_TRAITS may follow the run. The other scores have no prior.
 _SPREADS = {"fused": (3.0, 3.0), "without-svms": (0.0, 3.0)}
 
@@ -53,43 +51,25 @@ def fit_scorer(lists: Sequence[CandidateList], name: str) -> Scorer:
 
 
 def fit_rankers(examples: Examples) -> dict[str, Ranker]:
-    """Fit each of the scores in `TERMS`, with its confidence."""
-    support = Classifier.fit(examples.support, examples.is_supported, _SUPPORT_PENALTY)
-    return {name: _fit_ranker(examples, name, support) for name in TERMS}
+    """Fit each of the scores in `TERMS`, with its confidence. They share the classifier of junk."""
+    support = Classifier.fit(examples.support, examples.is_supported, _SUPPORT_PENALTY, _SUPPORT_EPOCHS)
+    return {name: _fit_ranker(examples.lists, name, support) for name in TERMS}
 
 
-def _fit_ranker(examples: Examples, name: str, support: Classifier) -> Ranker:
-    """Fit one score, and then the classifiers of its lists on runs of many kinds."""
-    scorer = fit_scorer(examples.lists, name)
-    descriptions, holds_truth, has_truth_first, lengths = [], [], [], []
-    for run in _simulate_runs([*examples.lists, *examples.junk_lists]):
+def _fit_ranker(lists: Sequence[CandidateList], name: str, support: Classifier) -> Ranker:
+    """Fit one of the scores in `TERMS`, and then its confidence on runs of many kinds."""
+    scorer = fit_scorer(lists, name)
+    descriptions, is_listed, is_first = [], [], []
+    for run in _simulate_runs(lists):
         scored = scorer.score_run([candidates.evidence for candidates in run])
         for candidates, (scores, priors) in zip(run, scored, strict=True):
             order = np.argsort(-scores, kind="stable")
-            ranked = RankedList(scores[order], priors[order], candidates.evidence[order[:2]])
-            descriptions.append(ranked.describe(OF_BEST[name]))
-            lengths.append(len(order))
-            holds_truth.append(candidates.is_truth.any())
-            has_truth_first.append(candidates.is_truth[order[0]])
-    inputs, is_listed, is_first = np.array(descriptions), np.array(holds_truth), np.array(has_truth_first)
-    balanced = _balance_lengths(np.array(lengths), is_listed)
-    listed = Classifier.fit(inputs[balanced], is_listed[balanced], _LISTED_PENALTY)
-    first = Classifier.fit(inputs[is_listed, :SHAPE_ENTRIES], is_first[is_listed])
-    return Ranker(scorer, Calibration(support, listed, first, OF_BEST[name]))
-
-
-def _balance_lengths(lengths: IntArray, is_listed: BoolArray) -> IntArray:
-    """Rows with as many listed as unlisted lists of each length.
-
-    A simulated list's length gives its answer away, but a real one's depends only on the databases searched.
-    """
-    rng = np.random.default_rng(0)
-    bands = (np.log(np.minimum(lengths, LONGEST_LIST)) / _LENGTH_BAND).astype(int)
-    rows = []
-    for band in np.unique(bands):
-        sides = [np.flatnonzero((bands == band) & (is_listed == answer)) for answer in (True, False)]
-        rows += [rng.choice(side, min(map(len, sides)), replace=False) for side in sides]
-    return np.concatenate(rows)
+            of_best = terms_of(candidates.evidence[order[:1]], OF_BEST[name])[0]
+            descriptions.append(describe_list(scores[order], priors[order], of_best))
+            is_listed.append(candidates.is_truth.any())
+            is_first.append(candidates.is_truth[order[0]])
+    confidence = Confidence.fit(np.array(descriptions), np.array(is_listed), np.array(is_first))
+    return Ranker(scorer, OF_BEST[name], confidence, support)
 
 
 def cross_validate_top1(lists: Sequence[CandidateList], name: str) -> FloatArray:
@@ -123,8 +103,8 @@ def _simulate_runs(lists: Sequence[CandidateList]) -> Iterator[list[CandidateLis
 
 
 def _thin(candidates: CandidateList, thinning: _Thinning, rng: np.random.Generator) -> CandidateList:
-    """Drop some of a list's decoys, and with a chance of `_ABSENT_SHARE` its truth."""
-    is_listed = rng.random() >= _ABSENT_SHARE
+    """Drop some of a list's decoys, and with a chance of `ABSENT_SHARE` its truth."""
+    is_listed = rng.random() >= ABSENT_SHARE
     draws = rng.random(len(candidates.is_truth))  # the candidates with the lowest are kept
     if thinning is _Thinning.ONE_TO_THREE:
         draws[candidates.is_truth] = -1 if is_listed else 2

@@ -1,6 +1,6 @@
 """Whether confidence holds in runs of which much is unlisted or junk.
 
-    python -m tests.benchmarks.confidence listed WORK      # and: junk, bundled, levels
+    python -m tests.benchmarks.confidence listed WORK      # and: junk, levels
 
 The model has not seen the contests' structures. WORK keeps it, and the first pass of ranking.
 """
@@ -15,8 +15,6 @@ import metaid
 from metaid import data
 from metaid.core.columns import Ragged
 from metaid.evaluation.metrics import area_under_curve, calibration_error
-from metaid.rank.confidence.fdr import q_values
-from metaid.rank.settings import USUAL_FDR
 from metaid.spectra.features import Features
 from tests.benchmarks import assembled, models
 from tests.benchmarks import formulas_setup as setup
@@ -38,11 +36,11 @@ def measure_shares(runs):
         pooled = []
         for name, run in runs.items():
             confidence, right = map(np.array, zip(*run.best_hits(seed=0, listed=share), strict=True))
-            accepted = q_values(confidence) <= USUAL_FDR
-            pooled.append((confidence, right, accepted))
+            is_sure = confidence >= 0.8
+            pooled.append((confidence, right, is_sure))
             print(f"{name:12}{share:5.0%} listed: {confidence.sum():5.1f} hits expected, {right.sum():3} right")
-        confidence, right, accepted = map(np.concatenate, zip(*pooled, strict=True))
-        line = f"  together: {accepted.sum()} hits accepted, {(accepted & ~right).sum()} of them wrong"
+        confidence, right, is_sure = map(np.concatenate, zip(*pooled, strict=True))
+        line = f"  together: {is_sure.sum()} hits from 0.8, {(is_sure & ~right).sum()} of them wrong"
         if right.any():
             line += f"; AUC {area_under_curve(confidence, right):.3f}"
         print(f"{line}; calibration error {calibration_error(confidence, right):.3f}")
@@ -59,18 +57,6 @@ def listed(work):
 def identify(spectra, work, folder, **options):
     metaid.identify(spectra, work / folder, model=models.train(work, "unseen"), report=False, **options)
     return list(metaid.read_table(work / folder / "ranks.h5", "features"))
-
-
-@main.command()
-@work_folder
-def bundled(work):
-    """CASMI 2016 against the bundled database."""
-    truth = setup.truth_path("casmi2016")
-    rows = identify(truth.with_name("spectra.mgf"), work, "bundled", trust_input=True)
-    keys = {row["feature_id"]: models.skeleton_of(row["smiles"]) for row in setup.read_table(truth)}
-    accepted = [row for row in rows if row["q_value"] is not None and row["q_value"] <= USUAL_FDR]
-    wrong = sum(row["inchikey"][:14] != keys[row["feature_id"]] for row in accepted)
-    print(f"{len(accepted)} of {len(rows)} accepted ({len(accepted) / len(rows):.1%}), {wrong} of them wrong")
 
 
 def make_other_junk(real, rng):
@@ -148,7 +134,7 @@ def levels(work):
     for name, library in (("isomers", records.take(~is_answer)), ("whole", records)):
         evidence = metaid.Evidence(library=[write_library(library, work / f"{name}.msp")])
         options = {"databases": [data.DEFAULT, truth], "evidence": evidence, "trust_input": True}
-        rows = identify(truth.with_name("spectra.mgf"), work, "bundled", **options)
+        rows = identify(truth.with_name("spectra.mgf"), work, "levels", **options)
         rows = [row for row in rows if row["formula"] in set(library.formula)]
         named = [row for row in rows if row["level"] <= 2]
         wrong = sum(row["inchikey"][:14] != keys[row["feature_id"]] for row in named)

@@ -25,7 +25,7 @@ def test_search_sort_and_open(browser, identified):
     rows = list(read_table(identified / "ranks.h5", "features"))
     with open_offline(browser, identified / "report.html") as page:
         assert column(page, 1) == [row["feature_id"] for row in sorted(rows, key=lambda row: -row["confidence"])]
-        expect(page.locator("#overview .identified b")).to_have_text(str(sum(r["q_value"] <= 0.1 for r in rows)))
+        expect(page.locator("#overview .identified b")).to_have_text(str(sum(r["confidence"] >= 0.9 for r in rows)))
         for descending in (False, True):
             page.click("#features th:has-text('m/z') button")
             expected = sorted((row["precursor_mz"] for row in rows), reverse=descending)

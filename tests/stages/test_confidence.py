@@ -1,4 +1,4 @@
-"""Confidence in runs with junk and unlisted compounds, and the false discovery rate."""
+"""Confidence in runs with junk, and levels."""
 
 from pathlib import Path
 
@@ -34,43 +34,6 @@ def test_noise_gets_no_claim_and_costs_the_real_spectra_nothing(identify, table,
 def test_a_bare_precursor_gets_no_claim(identify):
     for row in identify(FAULTS / "precursor_only.mgf").values():
         assert_nothing_is_claimed(row)
-
-
-def test_confidence_falls_when_the_answers_are_not_listed(metaid, table, identified, samples, tmp_path):
-    answers = {line.split("\t")[0]: line for line in (samples / "truth.tsv").read_text().splitlines()[1:]}
-    header, *lines = (samples / "candidates.tsv").read_text().splitlines()
-    smiles = header.split("\t").index("smiles")
-    others = [line for line in lines if line.split("\t")[smiles] not in answers[line.split("\t")[0]].split("\t")]
-    assert len(others) == len(lines) - 20
-
-    def expected_right(rows):
-        (tmp_path / "lists.tsv").write_text("\n".join([header, *rows]))
-        metaid("rank", identified / "predictions.h5", "--candidates", tmp_path / "lists.tsv", "-o", tmp_path / "r.h5")
-        return sum(float(row["confidence"] or 0) for row in table(tmp_path / "r.h5", "--table", "features"))
-
-    assert expected_right(lines) > 15
-    assert expected_right(others) < 5
-
-
-def test_the_summary_gives_the_listed_share_and_the_accepted_hits(metaid, samples, identified, tmp_path):
-    summary = metaid("identify", samples / "queries.mgf", "--no-report", "-o", tmp_path).stderr
-    assert "Listed: an estimated " in summary and "95% interval" in summary
-    assert "accepted at a false discovery rate of 10%" in summary
-
-
-def test_max_fdr_keeps_the_same_hits_in_rank_and_in_export(metaid, table, identified, tmp_path):
-    features = table(identified / "ranks.h5", "--table", "features")
-    limit = sorted(float(row["q_value"]) for row in features)[9] + 0.00005
-    accepted = [row["feature_id"] for row in features if float(row["q_value"]) <= limit]
-    assert 0 < len(accepted) < len(features)
-    metaid("rank", identified / "predictions.h5", "--max-fdr", limit, "-o", tmp_path / "ranks.h5")
-    assert [row["feature_id"] for row in table(tmp_path / "ranks.h5")] == accepted
-    for name in ("candidates", "features"):
-        exported = table(identified / "ranks.h5", "--table", name, "--max-fdr", limit)
-        assert exported == table(tmp_path / "ranks.h5", "--table", name)
-    metaid("export", identified / "ranks.h5", "--max-fdr", limit, "-o", tmp_path / "hits.sdf")
-    assert (tmp_path / "hits.sdf").read_text().count("$$$$") == len(accepted)
-    assert "does not apply" in metaid("export", identified / "trees.h5", "--max-fdr", 0.1, "-o", "-", status=1).stderr
 
 
 def test_a_level_needs_all_that_the_next_lower_one_does(identify, reference_data):

@@ -1,6 +1,4 @@
-"""The probability that a candidate is the compound, false discovery rates, and each feature's level.
+"""The probability that a candidate is the compound, and each feature's level.
 
-A feature is junk, a compound that is not among its candidates, or one that is. `support` and `lists` describe how well
-its spectrum fits each case, `calibration` turns those descriptions into likelihoods, and `shares` estimates from the
-whole run how common each case is.
+`support` and `junk_share` weigh whether a spectrum is junk, and `model` whether a real one's compound is a candidate.
 """

@@ -10,8 +10,6 @@ from metaid.core.columns import BoolArray, FloatArray
 
 _HIDDEN_UNITS = 24
 _EPOCHS = 25
-_LEAST_STEPS = 3000  # a small training set gets more epochs
-_BATCH = 200
 
 
 @dataclass(frozen=True)
@@ -23,12 +21,11 @@ class Classifier:
     training_log_odds: float  # of a yes among the examples
 
     @classmethod
-    def fit(cls, inputs: FloatArray, labels: BoolArray, penalty: float = 1.0) -> Self:
+    def fit(cls, inputs: FloatArray, labels: BoolArray, penalty: float = 1.0, epochs: int = _EPOCHS) -> Self:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
         mean, deviation = inputs.mean(axis=0), inputs.std(axis=0) + 1e-3
-        epochs = max(_EPOCHS, min(_LEAST_STEPS * _BATCH // len(inputs), 10 * _EPOCHS))
         network = MLPClassifier(
             (_HIDDEN_UNITS,), "tanh", alpha=penalty, learning_rate_init=0.005, max_iter=epochs, random_state=0
         )

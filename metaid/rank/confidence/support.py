@@ -11,12 +11,28 @@ from metaid.core.columns import FloatArray, IntArray, Ragged
 from metaid.fragtree.trees.accuracy import ppm_to_da
 from metaid.fragtree.trees.hypotheses import Hypotheses, Trees
 from metaid.fragtree.trees.peaks import MAX_PEAKS
+from metaid.rank.confidence.classifier import Classifier
 from metaid.spectra.features import Features
 
 LEAST_EXPLAINED = 0.25  # of the fragments' intensity; with less, a spectrum is mostly noise or another ion's
+_MOST_LOG_RATIO = 7.0  # beyond it, simulated queries are too few to tell
 _LEAST_LOSS_DA = 0.5
 _LEAST_INTENSITY = 0.001  # of the strongest fragment's; trees leave weaker peaks out
 _STRONG = 0.1  # of the strongest fragment's intensity
+
+
+def weigh_support(
+    classifier: Classifier, features: Features, tolerance_ppm: FloatArray, hypotheses: Hypotheses
+) -> FloatArray:
+    """For each feature, the log likelihood ratio of a real spectrum against junk; NaN if it has no hypothesis."""
+    ratios = np.full(len(features), np.nan)
+    if len(hypotheses):
+        rows = np.unique(hypotheses.feature)
+        found = classifier.log_ratio(describe_support(features, tolerance_ppm, hypotheses))
+        # A spectrum that no hypothesis explains is junk by the definition that the classifier was taught.
+        is_explained = np.isin(rows, hypotheses.feature[hypotheses.explained_intensity >= LEAST_EXPLAINED])
+        ratios[rows] = np.clip(np.where(is_explained, found, -np.inf), -_MOST_LOG_RATIO, _MOST_LOG_RATIO)
+    return ratios
 
 
 def describe_support(features: Features, tolerance_ppm: FloatArray, hypotheses: Hypotheses) -> FloatArray:
@@ -25,8 +41,6 @@ def describe_support(features: Features, tolerance_ppm: FloatArray, hypotheses: 
     They say how much of the spectrum the best formula's tree explains, how exactly, and how easily chance would.
     """
     rows, firsts = np.unique(hypotheses.feature, return_index=True)
-    if not len(rows):
-        return np.zeros((0, 0))
     features, best, tolerance_ppm = features.take(rows), hypotheses.take(firsts), tolerance_ppm[rows]
     peaks = _fragment_intensities(features)
     peak_count = np.minimum(peaks.lengths, MAX_PEAKS)

@@ -1,10 +1,8 @@
 // The overview, and the wiring between the table and the feature in view.
 
-// Ranks without q-values, which are a shard's or an earlier release's, go by confidence.
-function outcomeOf(row, run) {
+function outcomeOf(row, sure) {
   if (row.status !== "ok") return "skipped";
-  if (row.confidence == null) return "formula";
-  return (run.hasQValues ? row.q <= run.fdr : row.confidence >= run.sure) ? "identified" : "uncertain";
+  return row.confidence == null ? "formula" : row.confidence >= sure ? "identified" : "uncertain";
 }
 
 function showOverview(run, table) {
@@ -12,10 +10,9 @@ function showOverview(run, table) {
     const total = rows.reduce((sum, row) => sum + chanceOf(row.confidence), 0);
     return fixed(total, total < 10 ? 1 : 0);
   };
-  const rule = run.hasQValues ? `At ${100 * run.fdr}% FDR` : `Confidence ≥ ${run.sure}`;
   const tiles = [
     ["all", "features", () => `In ${counted(new Set(run.rows.map((row) => row.source)).size, "file")}`],
-    ["identified", "identified", (rows) => `${rule}; expect ${expected(rows, (p) => 1 - p)} wrong`],
+    ["identified", "identified", (rows) => `Confidence ≥ ${run.sure}; expect ${expected(rows, (p) => 1 - p)} wrong`],
     ["uncertain", "uncertain", (rows) => `A less likely hit; expect ${expected(rows, (p) => p)} right`],
     ["formula", "formula only", () => "No structure to show"],
     ["skipped", "skipped", () => "Not searched"],
@@ -37,10 +34,9 @@ async function start() {
   const loaded = new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
   const run = await unpack(byId("index"));
   run.severalSources = run.rows.some((row) => row.source !== run.rows[0].source);
-  run.hasQValues = run.rows.some((row) => row.q != null);
   run.rows.forEach((row, index) => {
     const text = [row.id, run.severalSources ? row.source : "", row.status, row.formula, row.adduct, row.terms].join(" ").toLowerCase();
-    Object.assign(row, { index, text, outcome: outcomeOf(row, run) });
+    Object.assign(row, { index, text, outcome: outcomeOf(row, run.sure) });
   });
   const table = new FeatureTable(run, async (row) => {
     await loaded;
