@@ -28,6 +28,7 @@ def test_ragged_columns_behave_like_lists_of_lists(seed):
     column = Ragged.of(cells, np.int16)
     rows = rng.integers(0, max(seed, 1), seed)
     assert as_lists(column.take(rows)) == [cells[row] for row in rows]
+    assert column.largest(at_least=2).tolist() == [max([2, *cell]) for cell in cells]
     assert as_lists(column.take(slice(2, 5))) == cells[2:5]
     assert as_lists(column.where(column.values > 4)) == [[v for v in cell if v > 4] for cell in cells]
     assert as_lists(Ragged.concatenate([column, Ragged.of(more, np.int16)])) == cells + more

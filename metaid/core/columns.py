@@ -104,6 +104,12 @@ class Ragged:
         """The row of each value."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    def largest(self, at_least: float = 0.0) -> FloatArray:
+        """The largest value of each row as float64, or `at_least` if the row has none above it."""
+        largest = np.full(len(self), at_least, np.float64)
+        np.maximum.at(largest, self.owners, self.values.astype(np.float64, copy=False))
+        return largest
+
     def is_among_largest(self, count: int) -> BoolArray:
         """A mask of the `count` largest values of each row, for `where`. Of equal values, the earlier are chosen."""
         owners = self.owners

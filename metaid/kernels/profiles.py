@@ -85,10 +85,8 @@ def _strongest_peaks(features: Features) -> tuple[Ragged, Ragged]:
     """The m/z of each spectrum's strongest fragment peaks, and the square roots of their relative intensities."""
     below = features.mz.values < features.precursor_mz[features.mz.owners] - _BELOW_PRECURSOR_DA
     mz, intensity = features.mz.where(below), features.intensity.where(below)
-    owners = mz.owners
-    highest = np.zeros(len(intensity), intensity.values.dtype)
-    np.maximum.at(highest, owners, intensity.values)
-    relative = intensity.values / highest[owners]
+    highest = intensity.largest().astype(intensity.values.dtype)
+    relative = intensity.values / highest[mz.owners]
     keep = intensity.is_among_largest(_MAX_PEAKS) & (relative >= _MIN_INTENSITY)
     mz = mz.with_values(mz.values.astype(np.float32)).where(keep)
     return mz, mz.with_values(np.sqrt(relative[keep]).astype(np.float16))

@@ -167,8 +167,7 @@ class LinkFinder:
         self._polarity = run.spectra.polarity[hypotheses.feature]
 
         # A score under 0 is that of a structure that does not explain the spectrum.
-        self._structure_score = np.zeros(len(hypotheses))
-        np.maximum.at(self._structure_score, hypotheses.structure_score.owners, hypotheses.structure_score.values)
+        self._structure_score = hypotheses.structure_score.largest()
         self._best_score = np.zeros(len(run.feature_id))
         np.maximum.at(self._best_score, hypotheses.feature, self._structure_score)
 

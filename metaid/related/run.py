@@ -50,11 +50,9 @@ class Intensities(Table):
     def of(cls, features: Features) -> Self:
         count, owners = len(features), features.ms1_mz.owners
         is_precursor = np.abs(features.ms1_mz.values - features.precursor_mz[owners]) <= TOLERANCE_DA
-        survey, base_peak = np.zeros(count), np.zeros(count)
-        np.maximum.at(survey, owners[is_precursor], features.ms1_intensity.values[is_precursor])
-        np.maximum.at(base_peak, features.mz.owners, features.intensity.values)
+        survey = features.ms1_intensity.where(is_precursor).largest()
         total = np.bincount(features.mz.owners, features.intensity.values, count)
-        return cls(survey, total.astype(np.float64), base_peak)
+        return cls(survey, total.astype(np.float64), features.intensity.largest())
 
     def comparable(self, source: IntArray) -> Self:
         """Without the intensities of each source that scales its spectra, as to a base peak or a total of 100."""

@@ -29,8 +29,7 @@ class Fragments(Table):
         """Prepare the MS/MS spectra of features."""
         below = features.mz.values <= features.precursor_mz[features.mz.owners] - _BELOW_PRECURSOR_DA
         heights = features.intensity.values.astype(np.float64) * below
-        strongest = np.zeros(len(features.mz))
-        np.maximum.at(strongest, features.mz.owners, heights)
+        strongest = features.mz.with_values(heights).largest()
         kept = below & (heights >= _LEAST_INTENSITY * strongest[features.mz.owners])
         mz = features.mz.where(kept)
         weight = _normalised(mz.with_values(np.sqrt(heights[kept])))

@@ -28,8 +28,7 @@ class Markers:
 
     def find(self, mz: Ragged, intensity: Ragged) -> tuple[IntArray, IntArray]:
         """The distinct (spectrum, marker) pairs in which a strong peak has that marker as its nearest."""
-        tallest = np.zeros(len(mz), np.float32)
-        np.maximum.at(tallest, mz.owners, intensity.values)
+        tallest = intensity.largest().astype(np.float32)
         mz = mz.where(intensity.values >= MIN_RELATIVE_INTENSITY * tallest[mz.owners])
         nearest = np.searchsorted((self.mass[1:] + self.mass[:-1]) / 2, mz.values)
         hit = np.abs(self.mass[nearest] - mz.values) <= MARKER_TOLERANCE_DA

@@ -148,8 +148,7 @@ def _merge_peaks(records: Features, group: IntArray) -> tuple[Ragged, Ragged]:
     Each record is scaled to its base peak, and each collision energy counts once, however often it was recorded.
     """
     record = records.intensity.owners
-    base = np.zeros(len(records))
-    np.maximum.at(base, record, records.intensity.values)
+    base = records.intensity.largest()
     settings = list(zip(group.tolist(), records.collision_energy, strict=True))
     repeats = Counter(settings)
     heights = records.intensity.values / (base * [repeats[setting] for setting in settings])[record]

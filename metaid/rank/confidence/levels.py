@@ -49,7 +49,4 @@ def assign_levels(known: FeatureEvidence, candidates: Candidates, pools: Pools, 
 
 def _best_outside_library(pools: Pools) -> FloatArray:
     """For each feature, the best score from the spectrum of a candidate that the user's library lacks."""
-    scores = pools.spectrum_score.where(pools.traits.values[:, REFERENCED] == 0)
-    best = np.full(len(pools), -np.inf)
-    np.maximum.at(best, scores.owners, scores.values)
-    return best
+    return pools.spectrum_score.where(pools.traits.values[:, REFERENCED] == 0).largest(at_least=-np.inf)

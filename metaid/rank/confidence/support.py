@@ -75,7 +75,7 @@ def _fragment_intensities(features: Features) -> Ragged:
     """The intensities of the peaks that a tree may explain, relative to the strongest of them."""
     below = features.mz.values < features.precursor_mz[features.mz.owners] - _LEAST_LOSS_DA
     peaks = features.intensity.where(below)
-    relative = peaks.values / _largest(peaks.values, peaks.owners, len(peaks))[peaks.owners]
+    relative = peaks.values / peaks.largest()[peaks.owners]
     return peaks.with_values(relative).where(relative >= _LEAST_INTENSITY)
 
 
@@ -92,10 +92,5 @@ def _describe_trees(trees: Trees, polarity: IntArray, tolerance_ppm: FloatArray)
     scatter = np.sqrt(np.bincount(owners, weight * (error - drift[owners]) ** 2, count) / total)
     relative_mz = mz / trees.mz.values[roots][owners]
     mean_mz = np.bincount(owners, weight * relative_mz, count) / total
-    return [np.minimum(np.abs(drift), 1), scatter, _largest(relative_mz, owners, count), mean_mz]
-
-
-def _largest(values: FloatArray, owners: IntArray, count: int) -> FloatArray:
-    largest = np.zeros(count)
-    np.maximum.at(largest, owners, values)
-    return largest
+    highest_mz = trees.mz.where(is_fragment).with_values(relative_mz).largest()
+    return [np.minimum(np.abs(drift), 1), scatter, highest_mz, mean_mz]
