@@ -25,14 +25,13 @@ class Classifier:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        mean, deviation = inputs.mean(axis=0), inputs.std(axis=0) + 1e-3
+        standardised, mean, deviation = standardise(inputs)
         network = MLPClassifier(
             (_HIDDEN_UNITS,), "tanh", alpha=penalty, learning_rate_init=0.005, max_iter=epochs, random_state=0
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is meant to stop early
-            network.fit((inputs - mean) / deviation, labels)
-        slopes = network.coefs_[0] / deviation[:, None]  # so that the inputs need no standardising
-        hidden = np.vstack([network.intercepts_[0] - mean @ slopes, slopes])
+            network.fit(standardised, labels)
+        hidden = layer_for_raw_inputs(network.coefs_[0], network.intercepts_[0], mean, deviation)
         output = np.append(network.intercepts_[1], network.coefs_[1])
         return cls(hidden, output, float(np.log(labels.sum() / (~labels).sum())))
 
@@ -45,3 +44,18 @@ class Classifier:
     def log_ratio(self, inputs: FloatArray) -> FloatArray:
         """How much likelier each row of inputs is under a yes than under a no, as a logarithm."""
         return self.log_odds(inputs) - self.training_log_odds
+
+
+def standardise(inputs: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The standardised inputs, and the mean and the standard deviation of each column."""
+    mean = inputs.mean(axis=0)
+    deviation = inputs.std(axis=0) + 1e-3
+    return (inputs - mean) / deviation, mean, deviation
+
+
+def layer_for_raw_inputs(
+    slopes: FloatArray, intercepts: FloatArray, mean: FloatArray, deviation: FloatArray
+) -> FloatArray:
+    """Fold the standardisation into a fitted layer. Returns (1 + inputs, outputs), with the intercepts first."""
+    slopes = slopes / deviation[:, None]
+    return np.vstack([intercepts - mean @ slopes, slopes])

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from metaid.core.columns import BoolArray, FloatArray
-from metaid.rank.confidence.classifier import Classifier
+from metaid.rank.confidence.classifier import Classifier, layer_for_raw_inputs, standardise
 
 _MOST_LOG_ODDS = 8.0  # leads and gaps between scores are clipped to this
 # Other labs' spectra go wrong in ways that queries simulated from the training library do not show.
@@ -109,24 +109,9 @@ def _fit_logistic(inputs: FloatArray, labels: BoolArray) -> FloatArray:
     """The single layer of a logistic regression."""
     from sklearn.linear_model import LogisticRegression
 
-    standardised, mean, deviation = _standardise(inputs)
+    standardised, mean, deviation = standardise(inputs)
     regression = LogisticRegression(alpha=10.0, max_iter=1000).fit(standardised, labels)
-    return _layer_for_raw_inputs(regression.coef_.T, regression.intercept_, mean, deviation)
-
-
-def _standardise(inputs: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The standardised inputs, and the mean and the standard deviation of each column."""
-    mean = inputs.mean(axis=0)
-    deviation = inputs.std(axis=0) + 1e-3
-    return (inputs - mean) / deviation, mean, deviation
-
-
-def _layer_for_raw_inputs(
-    slopes: FloatArray, intercepts: FloatArray, mean: FloatArray, deviation: FloatArray
-) -> FloatArray:
-    """Fold the standardisation into a fitted layer. Returns (1 + inputs, outputs), with the intercepts first."""
-    slopes = slopes / deviation[:, None]
-    return np.vstack([intercepts - mean @ slopes, slopes])
+    return layer_for_raw_inputs(regression.coef_.T, regression.intercept_, mean, deviation)
 
 
 def _apply_layer(layer: FloatArray, inputs: FloatArray) -> FloatArray:
